@@ -1,0 +1,1 @@
+"""CUDA sources, installed as ``raggedpc.kernels`` and compiled at run time."""

@@ -1,0 +1,1 @@
+"""The CUDA back end: CuPy arrays in and out, with the kernels of ``kernels/`` in between."""
