@@ -1,0 +1,1 @@
+"""The default CPU back end: serial compiled kernels, spread over a thread pool."""

@@ -1,0 +1,1 @@
+"""The NumPy twins: the readable definition of what every back end returns."""

@@ -1,0 +1,29 @@
+"""Allocating the rows of a search, between its counting pass and its filling pass."""
+
+from typing import Any
+
+import numpy as np
+
+from raggedpc._backends.protocol.pairs import Pairs
+from raggedpc._basics.devices import Array, namespace
+from raggedpc._basics.memory import require_memory
+from raggedpc._basics.row_splits import splits_from_counts
+
+
+def allocate_pairs(
+    counts: Array, index_dtype: np.dtype[Any], score_dtype: np.dtype[Any] | None
+) -> Pairs:
+    """Unfilled rows of these lengths, or `MemoryError`. On a GPU this waits once, for the total."""
+    xp = namespace(counts)
+    row_splits = splits_from_counts(counts)
+    total = int(row_splits[-1])
+    pair_size = index_dtype.itemsize + (0 if score_dtype is None else score_dtype.itemsize)
+    require_memory(
+        counts,
+        total * pair_size,
+        f"{total:,} pairs",
+        'Ask for fewer (a smaller radius, max_neighbors or k), use index_dtype="int32", take them '
+        "in chunks with iter_radius_search, or only count them with count_neighbors.",
+    )
+    scores = None if score_dtype is None else xp.empty(total, score_dtype)
+    return Pairs(xp.empty(total, index_dtype), row_splits, scores)

@@ -1,0 +1,1 @@
+"""Devices, row splits, validation and errors: what every other layer builds on."""

@@ -1,0 +1,19 @@
+"""Errors that more than one layer raises."""
+
+import importlib
+from types import ModuleType
+
+
+class OutOfRangeError(IndexError, ValueError):
+    """An index that names no row: an `IndexError` for sequences, a `ValueError` for arguments."""
+
+
+def require(module_name: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module_name)
+    except ImportError as error:
+        raise ImportError(
+            f"this needs {module_name}, which could not be imported ({error}). "
+            f'Install it with: pip install "raggedpc[{extra}]"'
+        ) from error

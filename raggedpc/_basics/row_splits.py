@@ -1,0 +1,150 @@
+"""Row splits: row i of a flat array is `values[row_splits[i]:row_splits[i + 1]]`."""
+
+from typing import Any
+
+import numpy as np
+
+from raggedpc._basics.devices import (
+    Array,
+    ArrayLike,
+    as_array,
+    device_of,
+    namespace,
+    on_device,
+    on_own_device,
+    to_host,
+)
+from raggedpc._basics.validation import as_integers, require_flat, require_in_range
+
+
+def as_row_splits(value: ArrayLike, total: int, device: str, *, validate: bool = True) -> Array:
+    """`value` as int64 splits of `total` values. Without `validate`, only the shape is checked."""
+    splits = as_integers(value, "row_splits", device)
+    require_flat(splits, "row_splits")
+    if len(splits) == 0:
+        raise ValueError("row_splits must not be empty: it is [0] where there are no rows")
+    with on_device(device):
+        if validate and (splits[0] != 0) | (splits[-1] != total) | (splits[1:] < splits[:-1]).any():
+            raise ValueError(_fault_in_splits(to_host(splits), total))
+    return splits
+
+
+def as_counts(value: ArrayLike, device: str, *, most: int) -> Array:
+    """`value` as int64 row lengths, each from 0 to `most`."""
+    counts = as_integers(value, "counts", device)
+    require_flat(counts, "counts")
+    require_in_range(counts, "counts", most + 1)
+    return counts
+
+
+@on_own_device
+def splits_from_counts(counts: Array) -> Array:
+    xp = namespace(counts)
+    splits = xp.zeros(len(counts) + 1, np.int64)
+    if len(counts):
+        xp.cumsum(counts, dtype=np.int64, out=splits[1:])
+    return splits
+
+
+@on_own_device
+def counts_from_splits(row_splits: Array) -> Array:
+    return row_splits[1:] - row_splits[:-1]
+
+
+@on_own_device
+def spread(per_row: Array, row_splits: Array, total: int) -> Array:
+    """Each entry of `per_row`, repeated for every value of its row."""
+    if namespace(per_row) is np:
+        return np.repeat(per_row, counts_from_splits(row_splits), axis=0)
+    return per_row[row_ids(row_splits, total)]
+
+
+@on_own_device
+def row_ids(row_splits: Array, total: int) -> Array:
+    """The row of each of the `total` values."""
+    xp = namespace(row_splits)
+    if xp is np:
+        return spread(np.arange(len(row_splits) - 1), row_splits, total)
+    # CuPy's repeat would wait for the device.
+    return rows_of(row_splits, xp.arange(total, dtype=np.int64))
+
+
+@on_own_device
+def rows_of(row_splits: Array, positions: Array) -> Array:
+    """The row that holds each of the flat `positions`."""
+    return namespace(row_splits).searchsorted(row_splits, positions, side="right") - 1
+
+
+@on_own_device
+def positions_in_rows(row_splits: Array, total: int) -> Array:
+    """Each value's position within its own row."""
+    positions = namespace(row_splits).arange(total, dtype=np.int64)
+    if len(row_splits) > 2:
+        positions -= spread(row_splits[:-1], row_splits, total)
+    return positions
+
+
+@on_own_device
+def expand_ranges(starts: Array, counts: Array) -> tuple[Array, Array]:
+    """The ranges [start, start + count) laid end to end, and their row splits."""
+    splits = splits_from_counts(counts)
+    total = int(splits[-1])
+    positions = spread(starts - splits[:-1], splits, total)
+    positions += namespace(starts).arange(total, dtype=np.int64)
+    return positions, splits
+
+
+def as_picks(key: ArrayLike, name: str, size: int, device: str, *, negative: bool) -> Array:
+    """A mask of `size` entries, or indices into them, as int64 indices from 0."""
+    picks = as_array(key, name, device)
+    require_flat(picks, name)
+    xp = namespace(picks)
+    with on_device(device):
+        if picks.dtype == np.bool_:
+            if len(picks) != size:
+                raise ValueError(f"{name} as a mask must have {size} entries, got {len(picks)}")
+            return xp.flatnonzero(picks)
+        picks = as_integers(picks, name)
+        require_in_range(picks, name, size, start=-size if negative else 0)
+        return xp.where(picks < 0, picks + size, picks) if negative else picks
+
+
+@on_own_device
+def pick_rows(row_splits: Array, key: Any) -> tuple[Array | slice, Array | slice, Array]:
+    """For a slice, mask or indices: the rows, their values' positions, and their new splits.
+
+    Consecutive rows come as slices, so that taking them copies nothing.
+    """
+    size = len(row_splits) - 1
+    if isinstance(key, slice):
+        start, stop, step = key.indices(size)
+        if step == 1:
+            stop = max(start, stop)
+            splits = row_splits[start : stop + 1]
+            return slice(start, stop), slice(int(splits[0]), int(splits[-1])), splits - splits[0]
+        rows = namespace(row_splits).arange(start, stop, step, dtype=np.int64)
+    elif isinstance(key, tuple | str) or key is None or key is Ellipsis:
+        raise TypeError(f"an index must be an integer, a slice, a mask or indices, got {key!r}")
+    else:
+        rows = as_picks(key, "the index", size, device_of(row_splits), negative=True)
+    starts = row_splits[rows]
+    return rows, *expand_ranges(starts, row_splits[rows + 1] - starts)
+
+
+@on_own_device
+def take(array: Array, positions: Array | slice) -> Array:
+    """Rows of `array`. NumPy's `take` is several times as fast as indexing for (N, 3)."""
+    return array[positions] if isinstance(positions, slice) else array.take(positions, axis=0)
+
+
+def _fault_in_splits(splits: Array, total: int) -> str:
+    if splits[0] != 0:
+        return f"row_splits must start at 0, got {splits[0]}. Counts go to from_counts."
+    falls = np.flatnonzero(splits[1:] < splits[:-1])
+    if len(falls):
+        at = falls[0]
+        return (
+            f"row_splits must never decrease, but {splits[at]} at position {at} is followed by "
+            f"{splits[at + 1]}"
+        )
+    return f"row_splits must end at the number of values, {total}, got {splits[-1]}"

@@ -1,0 +1,1 @@
+"""`RaggedPointCloud`: thin methods over the operations, one file per theme."""

@@ -1,0 +1,51 @@
+"""Checks of what a batch carries beside its points."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+from raggedpc._basics.devices import Array, ArrayLike, as_array
+from raggedpc._basics.frozen import FrozenDict
+from raggedpc._basics.validation import require_rows
+from raggedpc._types.joining import as_list
+
+Metadata: TypeAlias = tuple[FrozenDict, ...]
+NO_METADATA = FrozenDict()
+
+
+def named(attributes: Mapping[str, Any] | None) -> Iterator[tuple[str, str, Any]]:
+    """Each attribute's name, its label for messages, and its value."""
+    if attributes is None:
+        return
+    if not isinstance(attributes, Mapping):
+        raise TypeError(f"attributes must map names to arrays, got {type(attributes).__name__}")
+    for name, value in attributes.items():
+        if not isinstance(name, str):
+            raise TypeError(f"an attribute's name must be a string, got {name!r}")
+        if name == "points":
+            raise ValueError('an attribute cannot be named "points", which names the coordinates')
+        yield name, f"attributes[{name!r}]", value
+
+
+def as_attributes(
+    attributes: Mapping[str, ArrayLike] | None, num_points: int, device: str
+) -> dict[str, Array]:
+    arrays = {}
+    for name, label, value in named(attributes):
+        arrays[name] = as_array(value, label, device)
+        require_rows(arrays[name], label, num_points, "point")
+    return arrays
+
+
+def as_metadata(metadata: Iterable[Mapping[str, Any]] | None, num_clouds: int) -> Metadata | None:
+    """One frozen mapping per cloud, or None when all are empty."""
+    if metadata is None:
+        return None
+    entries = [metadata] if isinstance(metadata, Mapping) else as_list(metadata, "metadata")
+    if len(entries) != num_clouds:
+        raise ValueError(
+            f"metadata must have one mapping per cloud, {num_clouds}, got {len(entries)}"
+        )
+    for at, entry in enumerate(entries):
+        if not isinstance(entry, Mapping):
+            raise TypeError(f"metadata[{at}] must be a mapping, got {type(entry).__name__}")
+    return tuple(map(FrozenDict, entries)) if any(entries) else None

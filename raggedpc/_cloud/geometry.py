@@ -1,0 +1,7 @@
+"""Normals, local shape, clusters and outliers."""
+
+from raggedpc._cloud.selection import Selection
+
+
+class GeometryMethods(Selection):
+    pass

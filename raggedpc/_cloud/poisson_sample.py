@@ -1,0 +1,7 @@
+"""Poisson-disk sampling."""
+
+from raggedpc._cloud.selection import Selection
+
+
+class PoissonSampleMethods(Selection):
+    pass

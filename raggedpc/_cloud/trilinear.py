@@ -1,0 +1,7 @@
+"""Reading and writing dense grids."""
+
+from raggedpc._cloud.selection import Selection
+
+
+class TrilinearMethods(Selection):
+    pass

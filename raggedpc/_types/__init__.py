@@ -1,0 +1,1 @@
+"""`RaggedArray` and the result classes."""

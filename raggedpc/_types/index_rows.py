@@ -1,0 +1,53 @@
+"""What `Neighbors`, `BoxPoints` and `Voxels` share: rows of indices into a batch."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from raggedpc._basics.devices import Array, ArrayLike, as_array, device_of, on_own_device
+from raggedpc._basics.row_splits import counts_from_splits, spread, take
+from raggedpc._basics.validation import require_rows
+from raggedpc._types import awkward_layouts
+from raggedpc._types.display import Displayed
+from raggedpc._types.ragged_array import RaggedArray
+
+
+# Pickles store these field names.
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class IndexRows(Displayed):
+    indices: Array
+    """Every row's points end to end, as rows of the whole batch: `pc.points[indices]` works."""
+    row_splits: Array
+    """Row i is `indices[row_splits[i]:row_splits[i + 1]]`."""
+    _cloud_row_splits: Array  # (B + 1,): which rows belong to each cloud
+    _point_row_splits: Array  # (B + 1,): the indexed batch's own splits
+    _num_points: int
+
+    @property
+    def counts(self) -> Array:
+        """The length of each row, as int64."""
+        return counts_from_splits(self.row_splits)
+
+    @property
+    def device(self) -> str:
+        """`"cpu"` or `"cuda:N"`."""
+        return device_of(self.indices)
+
+    def __len__(self) -> int:
+        return len(self.row_splits) - 1
+
+    def gather(self, values: ArrayLike) -> RaggedArray:
+        """Each row's entries of `values`, which has shape (N, ...): one entry per point."""
+        return RaggedArray._trusted(take(self._per_point(values), self.indices), self.row_splits)
+
+    @on_own_device
+    def to_awkward(self) -> Any:
+        """An awkward array of type `clouds * var * var * int`, with indices within each cloud."""
+        cloud_starts = self._point_row_splits[:-1].astype(self.indices.dtype)
+        cloud_pairs = self.row_splits[self._cloud_row_splits]
+        local = self.indices - spread(cloud_starts, cloud_pairs, len(self.indices))
+        return awkward_layouts.wrap(local, self.row_splits, self._cloud_row_splits)
+
+    def _per_point(self, values: ArrayLike) -> Array:
+        values = as_array(values, "values", self.device)
+        require_rows(values, "values", self._num_points, "point")
+        return values

@@ -1,0 +1,78 @@
+"""The result of a search."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from raggedpc._basics.devices import Array, is_cuda, namespace, on_own_device
+from raggedpc._basics.errors import require
+from raggedpc._basics.row_splits import row_ids
+from raggedpc._types.index_rows import IndexRows
+from raggedpc._types.padding import pad_rows
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Neighbors(IndexRows):
+    """One row of points for each query, from `radius_search` or `knn`.
+
+    Examples
+    --------
+    >>> from raggedpc import RaggedPointCloud
+    >>> pc = RaggedPointCloud([[0, 0, 0], [1, 0, 0], [5, 0, 0]])
+    >>> neighbors = pc.radius_search(1.0)
+    >>> neighbors.indices, neighbors.row_splits
+    (array([0, 1, 0, 1, 2]), array([0, 2, 4, 5]))
+    """
+
+    __module__ = "raggedpc"
+    distances: Array | None
+    """The true distance of each pair, not its square, or None if not asked for."""
+
+    @property
+    def query_row_splits(self) -> Array:
+        """Which rows belong to each cloud, shape (B + 1,)."""
+        return self._cloud_row_splits
+
+    @on_own_device
+    def invert(self) -> "Neighbors":
+        """The same pairs with a row for each point: the queries that found it, ascending."""
+        xp = namespace(self.indices)
+        order = xp.argsort(self.indices, kind="stable")
+        points = xp.arange(self._num_points + 1, dtype=self.indices.dtype)
+        return Neighbors(
+            indices=self._query_ids()[order],
+            row_splits=xp.searchsorted(self.indices[order], points).astype(np.int64, copy=False),
+            distances=None if self.distances is None else self.distances[order],
+            _cloud_row_splits=self._point_row_splits,
+            _point_row_splits=self._cloud_row_splits,
+            _num_points=len(self),
+        )
+
+    def to_padded(self, fill: int | str, width: int | None = None) -> Array:
+        """The indices as shape (Q, width). See `RaggedArray.to_padded`."""
+        return pad_rows(self.indices, self.row_splits, fill, width)
+
+    @on_own_device
+    def edge_index(self) -> Array:
+        """Shape (2, pairs), as PyTorch Geometric has it: row 0 the neighbour, row 1 the query."""
+        return namespace(self.indices).stack([self.indices, self._query_ids()])
+
+    @on_own_device
+    def to_scipy(self) -> Any:
+        """A sparse CSR matrix of shape (Q, N), holding the distances if there are any, else True.
+
+        A distance of zero is an explicit entry. On a GPU the matrix is `cupyx.scipy`'s.
+        """
+        xp = namespace(self.indices)
+        data = xp.ones(len(self.indices), np.bool_) if self.distances is None else self.distances
+        if is_cuda(self.indices):
+            matrix = require("cupyx.scipy.sparse", "cuda13").csr_matrix
+        else:
+            matrix = require("scipy.sparse", "all").csr_array
+        # Copied, because SciPy sorts rows in place.
+        parts = (data, self.indices, self.row_splits)
+        return matrix(parts, shape=(len(self), self._num_points), copy=True)
+
+    def _query_ids(self) -> Array:
+        return row_ids(self.row_splits, len(self.indices)).astype(self.indices.dtype, copy=False)

@@ -1,0 +1,53 @@
+"""Ragged rows to rectangular arrays."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from raggedpc._basics.devices import Array, namespace, on_own_device
+from raggedpc._basics.memory import require_memory
+from raggedpc._basics.row_splits import counts_from_splits, positions_in_rows, row_ids, take
+from raggedpc._basics.validation import as_integer
+
+
+@on_own_device
+def pad_rows(values: Array, row_splits: Array, fill: float | str, width: int | None) -> Array:
+    """(rows, width, ...), filled with a number, or with "repeat" by cycling through each row."""
+    xp = namespace(values)
+    counts = counts_from_splits(row_splits)
+    longest = int(counts.max()) if len(counts) else 0
+    width = longest if width is None else as_integer(width, "width")
+    if width < longest:
+        raise ValueError(
+            f"width is {width}, but the longest row has {longest} entries, and padding never cuts"
+        )
+    shape = (len(counts), width, *values.shape[1:])
+    size = int(np.prod(shape, dtype=object)) * values.dtype.itemsize
+    require_memory(values, size, f"a padded array of shape {shape}", "Keep the rows ragged.")
+    if isinstance(fill, str) and fill == "repeat":
+        return _repeat_rows(values, row_splits, width)
+    padded = xp.full(shape, _as_fill(fill, values.dtype), values.dtype)
+    padded[row_ids(row_splits, len(values)), positions_in_rows(row_splits, len(values))] = values
+    return padded
+
+
+def _repeat_rows(values: Array, row_splits: Array, width: int) -> Array:
+    xp = namespace(values)
+    counts = counts_from_splits(row_splits)
+    if width and (counts == 0).any():
+        raise ValueError(
+            f'fill="repeat" has nothing to repeat in row {int(xp.argmin(counts))}, which is empty. '
+            "Fill with a number, or leave out the empty rows."
+        )
+    return take(values, row_splits[:-1, None] + xp.arange(width) % xp.maximum(counts, 1)[:, None])
+
+
+def _as_fill(fill: Any, dtype: np.dtype[Any]) -> Any:
+    if not isinstance(fill, numbers.Number | np.bool_):
+        raise TypeError(f'fill must be a number or "repeat", got {fill!r}')
+    with np.errstate(all="ignore"):
+        stored = np.asarray(fill).astype(dtype)[()]
+    if dtype.kind in "biu" and stored.item() != fill:
+        raise ValueError(f"fill {fill!r} does not fit the values' dtype, {dtype}")
+    return stored

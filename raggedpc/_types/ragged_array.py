@@ -1,0 +1,194 @@
+"""Rows of different lengths over one flat array."""
+
+import itertools
+import numbers
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+from raggedpc._basics import row_splits as splits
+from raggedpc._basics.devices import (
+    Array,
+    ArrayLike,
+    as_array,
+    device_of,
+    on_own_device,
+    parse_device,
+    to_device,
+    to_host,
+)
+from raggedpc._basics.errors import OutOfRangeError
+from raggedpc._basics.validation import as_flag, as_integer
+from raggedpc._types import awkward_layouts
+from raggedpc._types.display import Displayed
+from raggedpc._types.joining import join_rows
+from raggedpc._types.padding import pad_rows
+
+
+class RaggedArray(Displayed):
+    """Rows of different lengths, stored end to end.
+
+    Row i is `values[row_splits[i]:row_splits[i + 1]]`. Contiguous arrays are shared, not copied.
+
+    Parameters
+    ----------
+    values : array, shape (N, ...)
+    row_splits : array of int, shape (rows + 1,)
+        Starts at 0, never decreases and ends at N.
+
+    Examples
+    --------
+    >>> from raggedpc import RaggedArray
+    >>> a = RaggedArray([1, 2, 3], [0, 2, 2, 3])
+    >>> [row.tolist() for row in a]
+    [[1, 2], [], [3]]
+    """
+
+    __module__ = "raggedpc"  # pickles name the public path, which never moves
+    __slots__ = ("_row_splits", "_values")
+    _values: Array
+    _row_splits: Array
+
+    def __init__(self, values: ArrayLike, row_splits: ArrayLike) -> None:
+        self._values = _as_values(values)
+        self._row_splits = splits.as_row_splits(row_splits, len(self._values), self.device)
+
+    @classmethod
+    def _trusted(cls, values: Array, row_splits: Array) -> Self:
+        array = cls.__new__(cls)
+        array._values, array._row_splits = values, row_splits
+        return array
+
+    @classmethod
+    def from_row_splits(
+        cls, values: ArrayLike, row_splits: ArrayLike, validate: bool = True
+    ) -> Self:
+        """As the constructor. With `validate=False` you vouch for the splits' values.
+
+        That spares a wait for the GPU. Wrong splits then give undefined results.
+        """
+        values = _as_values(values)
+        checked = splits.as_row_splits(
+            row_splits, len(values), device_of(values), validate=as_flag(validate, "validate")
+        )
+        return cls._trusted(values, checked)
+
+    @classmethod
+    def from_list(cls, rows: Iterable[ArrayLike]) -> Self:
+        """Copy one array of shape (n_i, ...) per row."""
+        return cls._trusted(*join_rows(rows, "rows"))
+
+    @classmethod
+    def from_counts(cls, values: ArrayLike, counts: ArrayLike) -> Self:
+        """Cut `values`, shape (N, ...), into rows of these lengths, which add up to N."""
+        values = _as_values(values)
+        row_splits = splits.splits_from_counts(
+            splits.as_counts(counts, device_of(values), most=len(values))
+        )
+        total = int(to_host(row_splits[-1]))
+        if total != len(values):
+            raise ValueError(f"counts must add up to the {len(values)} values, got {total}")
+        return cls._trusted(values, row_splits)
+
+    @classmethod
+    def from_awkward(cls, array: Any) -> Self:
+        """Unwrap an awkward array of type `rows * var * ...`, without a copy if it is packed."""
+        values, row_splits = awkward_layouts.unwrap(array)
+        if isinstance(values, dict):
+            raise TypeError(
+                f"array holds records with the fields {list(values)}. Pick one, or use "
+                "RaggedPointCloud.from_awkward."
+            )
+        return cls(values, row_splits)
+
+    @property
+    def values(self) -> Array:
+        """All rows end to end, shape (N, ...)."""
+        return self._values
+
+    @property
+    def row_splits(self) -> Array:
+        """Where each row starts, then N: int64, shape (rows + 1,)."""
+        return self._row_splits
+
+    @property
+    def counts(self) -> Array:
+        """The length of each row: int64, shape (rows,)."""
+        return splits.counts_from_splits(self._row_splits)
+
+    @property
+    def row_ids(self) -> Array:
+        """The row of each value: int64, shape (N,)."""
+        return splits.row_ids(self._row_splits, len(self._values))
+
+    @property
+    def device(self) -> str:
+        """`"cpu"` or `"cuda:N"`."""
+        return device_of(self._values)
+
+    def __len__(self) -> int:
+        return len(self._row_splits) - 1
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter(self.to_list())
+
+    @on_own_device
+    def __getitem__(self, key: Any) -> Any:
+        """For an integer, a view of that row. For a slice, mask or indices, a `RaggedArray`."""
+        row = as_single_row(key, len(self))
+        _, positions, row_splits = splits.pick_rows(self._row_splits, row or key)
+        values = splits.take(self._values, positions)
+        return values if row else self._trusted(values, row_splits)
+
+    @on_own_device
+    def copy(self) -> Self:
+        """A copy that shares no memory."""
+        return self._trusted(self._values.copy(), self._row_splits.copy())
+
+    def to(self, device: Any) -> Self:
+        """This array on `"cpu"`, `"cuda"` or `"cuda:N"`, copied only if it is elsewhere."""
+        device = parse_device(device)
+        return self._trusted(to_device(self._values, device), to_device(self._row_splits, device))
+
+    def to_list(self) -> list[Array]:
+        """A view of each row."""
+        bounds = to_host(self._row_splits).tolist()
+        return [self._values[start:stop] for start, stop in itertools.pairwise(bounds)]
+
+    def to_padded(self, fill: float | str, width: int | None = None) -> Array:
+        """A rectangular array of shape (rows, width, ...).
+
+        Parameters
+        ----------
+        fill : number or "repeat"
+            What follows a short row. "repeat" cycles through the row, which must not be empty.
+        width : int, optional
+            By default the longest row's length. A smaller one raises `ValueError`.
+        """
+        return pad_rows(self._values, self._row_splits, fill, width)
+
+    def to_awkward(self) -> Any:
+        """An awkward array of type `rows * var * ...` over the same buffers."""
+        return awkward_layouts.wrap(self._values, self._row_splits)
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        raise TypeError("a RaggedArray is not rectangular: use .values or .to_padded(fill)")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._values, self._row_splits)
+
+
+def as_single_row(key: Any, size: int) -> slice | None:
+    """The slice that an integer `key` stands for, or None for any other kind of key."""
+    if not (isinstance(key, numbers.Number) or getattr(key, "shape", None) == ()):
+        return None
+    row = as_integer(key, "the index", minimum=None)
+    if not -size <= row < size:
+        raise OutOfRangeError(f"index {row} is out of range for a length of {size}")
+    return slice(row % size, row % size + 1)
+
+
+def _as_values(values: ArrayLike) -> Array:
+    array = as_array(values, "values")
+    if array.ndim == 0:
+        raise ValueError(f"values must have shape (N, ...), got the single value {values!r}")
+    return array

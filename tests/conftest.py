@@ -1,0 +1,53 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests import backends
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("RAGGEDPC_EXAMPLES", "25")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=backends.ALL)
+def backend(request):
+    """Runs a test on every back end."""
+    with backends.activated(request.param) as active:
+        yield active
+
+
+@pytest.fixture(params=[backends.EMULATED])
+def emulated(request):
+    """The emulated CUDA back end alone, for tests that count launches, waits or work."""
+    with backends.activated(request.param) as active:
+        yield active
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    _fail_unexpected_skip(report)
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    report = yield
+    _fail_unexpected_skip(report)
+    return report
+
+
+def _fail_unexpected_skip(report):
+    """With RAGGEDPC_NO_SKIPS set, as in CI, only a missing GPU excuses a test."""
+    if report.skipped and os.environ.get("RAGGEDPC_NO_SKIPS"):
+        reason = str(report.longrepr[-1] if isinstance(report.longrepr, tuple) else report.longrepr)
+        if not reason.endswith(backends.NO_GPU):
+            report.outcome = "failed"
+            report.longrepr = f"skipped for another reason than a missing GPU: {reason}"
