@@ -1,0 +1,1 @@
+"""raggedpc beside its peers. See README.md in this folder."""

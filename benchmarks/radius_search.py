@@ -1,0 +1,120 @@
+"""Radius search in its default order, with int32 indices, beside napf and Open3D."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.harness import (
+    Bench,
+    Call,
+    Peer,
+    Workload,
+    expect,
+    hostile,
+    over_clouds,
+)
+
+TARGET = 6.0
+TWO_THREAD_TARGET = 1.7
+_CAP = 16
+_NAPF_LEAF_SIZES = (24, 64)  # both beat its default of 10; which one wins depends on the density
+_NAPF_ROW_STRIDE = 32  # its rows reach Python one integer at a time, too slowly to read them all
+_ROUNDING_ULPS = 8  # of a squared distance: a few operations, fused or in another order
+
+
+def _search(workload: Workload, **options: Any) -> Call:
+    return partial(workload.batch.radius_search, workload.radius, index_dtype="int32", **options)
+
+
+def _count(workload: Workload) -> Call:
+    return partial(workload.batch.count_neighbors, workload.radius)
+
+
+def _expect_same_row(workload: Workload, ours: Any, query: int, theirs: NDArray[Any]) -> None:
+    """A neighbour that only one side has must lie on the boundary, to within rounding."""
+    row = ours.indices[ours.row_splits[query] : ours.row_splits[query + 1]]
+    if np.array_equal(row, np.sort(theirs)):
+        return
+    disputed = np.setxor1d(row, theirs)
+    offsets = workload.points[disputed].astype(np.float64) - workload.points[query]
+    error = np.abs((offsets**2).sum(axis=1) / workload.radius**2 - 1)
+    tolerance = _ROUNDING_ULPS * np.finfo(workload.points.dtype).eps
+    expect(len(disputed) and error.max() <= tolerance, f"query {query} has other neighbours")
+
+
+def _check_napf(workload: Workload, ours: Any, theirs: list[Any]) -> None:
+    """Compare the length of every row, and the members of a sample and of all that differ."""
+    our_counts = ours.counts
+    for start, rows in zip(workload.row_splits[:-1], theirs, strict=True):
+        suspect = np.fromiter(map(len, rows), int) != our_counts[start : start + len(rows)]
+        suspect[::_NAPF_ROW_STRIDE] = True
+        for query in np.flatnonzero(suspect):
+            row = np.fromiter(rows[query], int, len(rows[query]))
+            _expect_same_row(workload, ours, start + query, start + row)
+
+
+def _check_open3d(workload: Workload, ours: Any, theirs: list[Any]) -> None:
+    """Compare every row by a checksum of its members, then look into those that differ."""
+    starts = workload.row_splits[:-1]
+    indices = np.concatenate(
+        [i.numpy() + int(s) for (i, _, _), s in zip(theirs, starts, strict=True)]
+    )
+    counts = np.concatenate([np.diff(splits.numpy()) for _, _, splits in theirs])
+    splits = np.append(0, np.cumsum(counts))
+    tags = np.random.default_rng(0).integers(2**64, size=len(counts), dtype=np.uint64)
+    our_sums = np.add.reduceat(tags[ours.indices], ours.row_splits[:-1])  # no row is empty
+    for query in np.flatnonzero(our_sums != np.add.reduceat(tags[indices], splits[:-1])):
+        _expect_same_row(workload, ours, query, indices[splits[query] : splits[query + 1]])
+
+
+def _peers(workload: Workload, threads: int) -> list[Peer]:
+    """Both peers leave rows unsorted, and are tried with the threads inside and across clouds."""
+    radius = workload.radius
+
+    def napf_search(napf: Any, across: int, leaf_size: int) -> Call:
+        def search(cloud: NDArray[Any]) -> Any:
+            tree = napf.KDT(cloud, "L2", leaf_size, threads // across)
+            return tree.query_ball_point(cloud, radius**2, return_sorted=False)
+
+        return partial(over_clouds, search, workload.clouds, across)
+
+    def open3d_search(core: Any, across: int) -> Call:
+        def search(cloud: Any) -> Any:
+            index = core.nns.NearestNeighborSearch(cloud, core.int32)
+            index.fixed_radius_index(radius)
+            return index.fixed_radius_search(cloud, radius, sort=False)
+
+        tensors = [core.Tensor.from_numpy(cloud) for cloud in workload.clouds]
+        return partial(over_clouds, search, tensors, across)
+
+    peers = []
+    for across in sorted({1, min(threads, len(workload.clouds))}):
+        prepare: Callable[[Any], Call] = partial(open3d_search, across=across)
+        peers.append(Peer("Open3D", "open3d.core", prepare, partial(_check_open3d, workload)))
+        for leaf_size in _NAPF_LEAF_SIZES:
+            prepare = partial(napf_search, across=across, leaf_size=leaf_size)
+            peers.append(Peer("napf", "napf", prepare, partial(_check_napf, workload)))
+    return peers
+
+
+def run(bench: Bench) -> None:
+    for scan in bench.workloads():
+        is_sweep = scan.name == "street"
+        for radius in (0.1, 0.3) if is_sweep else (scan.radius,):
+            workload = scan.at(radius)
+            call = _search(workload)
+            bench.compare(workload.name, call, _peers(workload, bench.threads), target=TARGET)
+            bench.memory(workload.name, call, len(workload.points))
+            if is_sweep:
+                bench.scaling(workload.name, call, target=TWO_THREAD_TARGET)
+                bench.outlier(workload, _search)
+    bench.growth(_search, hostile.SPARSE)
+    bench.growth(_search, [hostile.DENSE_CORE], shrink=4)  # its output is quadratic
+    bench.named("count_neighbors").growth(_count, hostile.CROWDED)
+    capped = partial(_search, max_neighbors=_CAP)
+    bench.named(f"radius_search, {_CAP} nearest").growth(capped, hostile.CROWDED)
