@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import itertools
 import math
-import numbers
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raggedpc import RaggedArray, RaggedPointCloud
+from raggedpc._basics.validation import as_integer
 
 __all__ = ["SimulatedLidar", "simulated_lidar"]
 
@@ -94,13 +94,11 @@ def simulated_lidar(num_clouds: int = 2, *, seed: int = 0, num_beams: int = 64) 
     >>> len(scene.clouds), len(scene.boxes), sorted(scene.clouds.attributes)
     (3, 3, ['intensity', 'labels'])
     """
-    _check_integer("num_clouds", num_clouds, minimum=0)
-    _check_integer("seed", seed, minimum=0)
-    _check_integer("num_beams", num_beams, minimum=1)
-    rays = _rays(int(num_beams))
+    num_clouds, seed = as_integer(num_clouds, "num_clouds"), as_integer(seed, "seed")
+    rays = _rays(as_integer(num_beams, "num_beams", minimum=1))
     returns, boxes = [], []
     for index in range(num_clouds):
-        rng = np.random.default_rng([int(seed), index])
+        rng = np.random.default_rng([seed, index])
         street = _Street(rng)
         returns.append(_scan(street, rays, rng))
         boxes.append(np.array(street.car_boxes))
@@ -114,13 +112,6 @@ def simulated_lidar(num_clouds: int = 2, *, seed: int = 0, num_beams: int = 64) 
         },
     )
     return SimulatedLidar(clouds, boxes_table)
-
-
-def _check_integer(name: str, value: object, *, minimum: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be an integer, got {value!r}")
-    if int(value) < minimum:
-        raise ValueError(f"{name} must be at least {minimum}, got {value}")
 
 
 def _join(rows: list[_Floats], columns: int) -> RaggedArray:
