@@ -69,7 +69,7 @@ def _check_open3d(workload: Workload, ours: Any, theirs: list[Any]) -> None:
     tags = np.random.default_rng(0).integers(2**64, size=len(counts), dtype=np.uint64)
     our_sums = np.add.reduceat(tags[ours.indices], ours.row_splits[:-1])  # no row is empty
     for query in np.flatnonzero(our_sums != np.add.reduceat(tags[indices], splits[:-1])):
-        _expect_same_row(workload, ours, query, indices[splits[query] : splits[query + 1]])
+        _expect_same_row(workload, ours, int(query), indices[splits[query] : splits[query + 1]])
 
 
 def _peers(workload: Workload, threads: int) -> list[Peer]:
@@ -114,7 +114,7 @@ def run(bench: Bench) -> None:
                 bench.scaling(workload.name, call, target=TWO_THREAD_TARGET)
                 bench.outlier(workload, _search)
     bench.growth(_search, hostile.SPARSE)
-    bench.growth(_search, [hostile.DENSE_CORE], shrink=4)  # its output is quadratic
+    bench.growth(_search, [hostile.DENSE_CORE], shrink=10)  # its output is quadratic
     bench.named("count_neighbors").growth(_count, hostile.CROWDED)
     capped = partial(_search, max_neighbors=_CAP)
     bench.named(f"radius_search, {_CAP} nearest").growth(capped, hostile.CROWDED)

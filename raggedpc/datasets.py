@@ -30,7 +30,7 @@ _STEPS_PER_BEAM = 30  # 64 beams then fire every 0.19 degrees, as a real sensor 
 _KERB_HEIGHT = 0.14
 _PAVEMENT_WIDTH = 4.0
 _LEAF_DEPTH = 0.7  # mean distance that a ray travels into a crown before it meets a leaf
-_BOX_SLACK = 0.1  # a car's box holds its returns despite the range noise
+_BOX_MARGIN = 4 * _RANGE_NOISE  # a car's box holds all its returns, and none of the road's
 
 
 class _Label(enum.IntEnum):
@@ -234,14 +234,14 @@ class _Street:
         parts = [  # shift along the heading, size, lift, reflectance
             (0.0, (length, width, 0.62), 0.28, paint),
             (-0.08 * length, (0.55 * length, 0.86 * width, height - 0.9), 0.9, paint / 2),
-            (0.3 * length, (0.6, width, 0.28), 0.0, 0.05),
-            (-0.3 * length, (0.6, width, 0.28), 0.0, 0.05),
+            (0.3 * length, (0.6, width, 0.2), 0.08, 0.05),
+            (-0.3 * length, (0.6, width, 0.2), 0.08, 0.05),
         ]
         for shift, size, lift, reflectance in parts:
             at = (x + shift * math.cos(yaw), y + shift * math.sin(yaw))
             self._stand(*at, size, _Label.CAR, lift, yaw=yaw, reflectance=reflectance)
-        roomy = (length + _BOX_SLACK, width + _BOX_SLACK, height + _BOX_SLACK / 2)
-        self.car_boxes.append((x, y, _GROUND_Z + height / 2 + _BOX_SLACK / 10, *roomy, yaw))
+        roomy = (length + 2 * _BOX_MARGIN, width + 2 * _BOX_MARGIN, height)
+        self.car_boxes.append((x, y, _GROUND_Z + height / 2 + _BOX_MARGIN, *roomy, yaw))
 
 
 def _rays(num_beams: int) -> _Floats:

@@ -16,7 +16,7 @@ def scene():
 def inside(points, box):
     a, b, up = (points - box[:3]).T
     cos, sin = np.cos(box[6]), np.sin(box[6])
-    return (np.abs([a * cos + b * sin, b * cos - a * sin, up]).T <= box[3:6] / 2).all(axis=1)
+    return (box[3:6] / 2 >= np.abs([a * cos + b * sin, b * cos - a * sin, up]).T).all(axis=1)
 
 
 def test_layout(scene):
@@ -39,7 +39,7 @@ def test_boxes_hold_the_cars_and_little_else(scene):
         boxed = np.any([inside(cloud.points, box) for box in scene.boxes[index]], axis=0)
         is_car = cloud.attributes["labels"] == CAR
         assert boxed[is_car].all()
-        assert is_car[boxed].mean() > 0.9
+        assert is_car[boxed].mean() > 0.98
 
 
 def test_ground_lies_below_the_sensor(scene):

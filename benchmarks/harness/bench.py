@@ -130,9 +130,11 @@ class Bench:
             return
         for shape in shapes:
             for backend, divisor in (("numba", shrink), ("numpy", max(shrink, twin_shrink))):
-                with self._reporting_errors(f"{shape.name}, {backend}"):
-                    with raggedpc.use_backend(backend):  # type: ignore[arg-type, unused-ignore]
-                        self._grow(prepare, shape, shape.full_size // divisor, backend)
+                with (
+                    self._reporting_errors(f"{shape.name}, {backend}"),
+                    raggedpc.use_backend(backend),
+                ):
+                    self._grow(prepare, shape, shape.full_size // divisor, backend)
 
     def figure(self, case: str, seconds: float, *, limit: float | None = None) -> None:
         """Report a start-up time that the benchmark measured itself."""

@@ -51,7 +51,7 @@ def _lopsided_splits(size: int) -> NDArray[np.int64]:
 
 def _core_and_tail(rng: np.random.Generator, size: int) -> NDArray[Any]:
     """A Cauchy distribution: its core grows denser and its tail longer with every point."""
-    return np.asarray(8 * rng.normal(size=(size, 3)) / np.abs(rng.normal(size=(size, 1))))
+    return np.asarray(2 * rng.normal(size=(size, 3)) / np.abs(rng.normal(size=(size, 1))))
 
 
 def _line(_: np.random.Generator, size: int) -> NDArray[Any]:
