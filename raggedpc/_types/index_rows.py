@@ -9,6 +9,7 @@ from raggedpc._basics.validation import require_rows
 from raggedpc._types import awkward_layouts
 from raggedpc._types.display import Displayed
 from raggedpc._types.ragged_array import RaggedArray
+from raggedpc._types.reduce_rows import reduce_rows
 
 
 # Pickles store these field names.
@@ -38,6 +39,25 @@ class IndexRows(Displayed):
     def gather(self, values: ArrayLike) -> RaggedArray:
         """Each row's entries of `values`, which has shape (N, ...): one entry per point."""
         return RaggedArray._trusted(take(self._per_point(values), self.indices), self.row_splits)
+
+    def reduce(self, values: ArrayLike, how: str, *, fill: float = 0) -> Array:
+        """Reduce each row's entries of `values`, without gathering them first.
+
+        Parameters
+        ----------
+        values : array, shape (N, ...)
+            One entry per point.
+        how : {"sum", "mean", "min", "max"}
+        fill : number
+            What an empty row gives.
+
+        Returns
+        -------
+        array, shape (rows, ...)
+            Bit for bit what the method of that name gives on `gather(values)`.
+        """
+        values = self._per_point(values)
+        return reduce_rows(values, self.row_splits, how, indices=self.indices, fill=fill)
 
     @on_own_device
     def to_awkward(self) -> Any:

@@ -22,6 +22,7 @@ from raggedpc._types import awkward_layouts
 from raggedpc._types.display import Displayed
 from raggedpc._types.joining import join_rows
 from raggedpc._types.padding import pad_rows
+from raggedpc._types.reduce_rows import reduce_rows
 
 
 class RaggedArray(Displayed):
@@ -138,6 +139,41 @@ class RaggedArray(Displayed):
         _, positions, row_splits = splits.pick_rows(self._row_splits, row or key)
         values = splits.take(self._values, positions)
         return values if row else self._trusted(values, row_splits)
+
+    def sum(self, *, fill: float = 0) -> Array:
+        """The sum of each row, shape (rows, ...). An empty row gives `fill`.
+
+        Floats are added in float64, in one order on every back end, and rounded once to their own
+        dtype. Bools and integers give int64, or uint64 if unsigned, and wrap as in NumPy.
+
+        Examples
+        --------
+        >>> from raggedpc import RaggedArray
+        >>> RaggedArray([1, 2, 3], [0, 2, 2, 3]).sum()
+        array([3, 0, 3])
+        """
+        return reduce_rows(self._values, self._row_splits, "sum", fill=fill)
+
+    def mean(self, *, fill: float = 0) -> Array:
+        """The mean of each row, shape (rows, ...). An empty row gives `fill`.
+
+        It is the float64 sum over the count. Floats keep their dtype; the rest give float64.
+        """
+        return reduce_rows(self._values, self._row_splits, "mean", fill=fill)
+
+    def min(self, *, fill: float = 0) -> Array:
+        """The minimum of each row, shape (rows, ...), or NaN if it holds one.
+
+        An empty row gives `fill`, which plays no part in the other rows.
+        """
+        return reduce_rows(self._values, self._row_splits, "min", fill=fill)
+
+    def max(self, *, fill: float = 0) -> Array:
+        """The maximum of each row, shape (rows, ...), or NaN if it holds one.
+
+        An empty row gives `fill`, which plays no part in the other rows.
+        """
+        return reduce_rows(self._values, self._row_splits, "max", fill=fill)
 
     @on_own_device
     def copy(self) -> Self:
