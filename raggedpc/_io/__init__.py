@@ -1,0 +1,43 @@
+"""Point-cloud files.
+
+`read`, `write`, `open_dataset`, `Dataset`, `read_kitti_boxes` and `read_kitti_calibration` are
+public through `raggedpc`. The other edges also use these private helpers:
+
+- `expand_paths(paths)`: files, globs and folders as a list of `Path`.
+- `atomic_write(path, overwrite=False)`: a binary stream that appears under `path` only if the
+  block ends without an error.
+- `summarize(path, columns=None)`: a `Summary` of counts, and bounds where the header has them.
+- `read_chunks(path, max_points, columns=None, attributes=None)`: the rows of `read`, as batches
+  of one cloud with at most `max_points` points each.
+- `stream_writer(path, overwrite=False, bounds=None)`: a function that appends chunks to one
+  cloud in a Parquet, LAS or LAZ file, atomically.
+- `READ_SUFFIXES`, `WRITE_SUFFIXES`, `STREAM_SUFFIXES`: the lower-case extensions, with their dot.
+
+A bad file raises `ValueError` with its path, and a missing one `FileNotFoundError`.
+"""
+
+from raggedpc._io.dataset import Dataset, open_dataset
+from raggedpc._io.formats import READ_SUFFIXES, STREAM_SUFFIXES, WRITE_SUFFIXES
+from raggedpc._io.kitti import read_kitti_boxes, read_kitti_calibration
+from raggedpc._io.paths import atomic_write, expand_paths
+from raggedpc._io.reading import read, read_chunks, summarize
+from raggedpc._io.scan import Summary
+from raggedpc._io.writing import stream_writer, write
+
+__all__ = [
+    "READ_SUFFIXES",
+    "STREAM_SUFFIXES",
+    "WRITE_SUFFIXES",
+    "Dataset",
+    "Summary",
+    "atomic_write",
+    "expand_paths",
+    "open_dataset",
+    "read",
+    "read_chunks",
+    "read_kitti_boxes",
+    "read_kitti_calibration",
+    "stream_writer",
+    "summarize",
+    "write",
+]

@@ -1,0 +1,125 @@
+"""The label and calibration files of KITTI's object benchmark."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raggedpc._io import text
+from raggedpc._io.paths import PathLike, as_path
+from raggedpc._io.scan import naming
+
+# After the class name, a label has h, w, l, x, y, z, ry from its eighth value on.
+_BOX_COLUMNS = (10, 11, 12, 7, 8, 9, 13)
+_LABEL_VALUES = 14
+# The object benchmark's name for each matrix, then the tracking benchmark's.
+_RECTIFICATION = ("R0_rect", "R_rect")
+_LIDAR_TO_CAMERA = ("Tr_velo_to_cam", "Tr_velo_cam")
+
+
+def read_kitti_boxes(path: PathLike) -> tuple[NDArray[np.float64], list[str]]:
+    """Read the boxes of a KITTI label file, with their class names.
+
+    Parameters
+    ----------
+    path
+        A file of `label_2`, or of detections with a score at the end of each line.
+
+    Returns
+    -------
+    boxes : (M, 7) float64
+        x, y, z, h, w, l, ry in the rectified camera frame, for `convention="kitti_camera"`.
+        `DontCare` lines are not boxes. An empty file gives none.
+    names : list of str
+        Each box's class, such as "Car".
+
+    Raises
+    ------
+    ValueError
+        If a line is not a label. The message has the file and the line.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, raggedpc
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "000000.txt")
+    ...     _ = path.write_text("Car 0 0 0 0 0 9 9 1.5 1.6 3.9 2 1.7 20 0.1")
+    ...     boxes, names = raggedpc.read_kitti_boxes(path)
+    >>> boxes.tolist(), names
+    ([[2.0, 1.7, 20.0, 1.5, 1.6, 3.9, 0.1]], ['Car'])
+    """
+    file = as_path(path)
+    boxes, names = [], []
+    with naming(file):
+        lines = text.read_lines(file)
+        for number in text.content_line_numbers(lines):
+            name, *words = lines[number - 1].split()
+            if len(words) not in (_LABEL_VALUES, _LABEL_VALUES + 1) or text.is_number(name):
+                raise ValueError(
+                    f"line {number} must be a class name and {_LABEL_VALUES} numbers, or one more "
+                    f"for a score, got {text.excerpt(lines[number - 1])}"
+                )
+            if name.lower() != "dontcare":
+                values = _finite_numbers(words, number)
+                boxes.append([values[column] for column in _BOX_COLUMNS])
+                names.append(name)
+    return np.array(boxes, np.float64).reshape(-1, 7), names
+
+
+def read_kitti_calibration(path: PathLike) -> NDArray[np.float64]:
+    """Read the matrix that takes a KITTI sweep into the frame of its labels.
+
+    Parameters
+    ----------
+    path
+        A file of `calib`.
+
+    Returns
+    -------
+    (4, 4) float64
+        `R0_rect @ Tr_velo_to_cam`, from the LiDAR to the rectified camera, for `pc.transform`.
+
+    Raises
+    ------
+    ValueError
+        If either matrix is missing, repeated or malformed. The message names the file.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, raggedpc
+    >>> lines = "R0_rect: 1 0 0 0 1 0 0 0 1\\nTr_velo_to_cam: 0 -1 0 0 0 0 -1 0 1 0 0 0"
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "000000.txt")
+    ...     _ = path.write_text(lines)
+    ...     matrix = raggedpc.read_kitti_calibration(path)
+    >>> (matrix @ [10, 0, 0, 1]).tolist()
+    [0.0, 0.0, 10.0, 1.0]
+    """
+    file = as_path(path)
+    with naming(file):
+        lines = [line.replace(":", " ").split() for line in text.read_lines(file)]
+        return _matrix(lines, _RECTIFICATION, 3) @ _matrix(lines, _LIDAR_TO_CAMERA, 4)
+
+
+def _matrix(lines: list[list[str]], keys: tuple[str, ...], width: int) -> NDArray[np.float64]:
+    """The `(3, width)` matrix under one of `keys`, made homogeneous."""
+    folded = [key.lower() for key in keys]
+    numbers = [n for n, words in enumerate(lines, 1) if words and words[0].lower() in folded]
+    if len(numbers) != 1:
+        raise ValueError(f"a calibration file has one {keys[0]} line, got {len(numbers)}")
+    values = _finite_numbers(lines[numbers[0] - 1][1:], numbers[0])
+    if len(values) != 3 * width:
+        raise ValueError(f"line {numbers[0]}: {keys[0]} has {3 * width} numbers, got {len(values)}")
+    matrix = np.eye(4)
+    matrix[:3, :width] = np.reshape(values, (3, width))
+    return matrix
+
+
+def _finite_numbers(words: list[str], line_number: int) -> list[float]:
+    for word in words:
+        if not text.is_number(word) or "," in word or not np.isfinite(float(word)):
+            raise ValueError(
+                f"line {line_number}: {text.excerpt(word)} is not a finite number with '.' as its "
+                "decimal mark"
+            )
+    return [float(word) for word in words]

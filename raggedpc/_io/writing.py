@@ -1,0 +1,147 @@
+"""Writing a batch to a file, whole or in chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from raggedpc._basics.validation import as_flag
+from raggedpc._cloud.cloud import RaggedPointCloud
+from raggedpc._io.formats import STREAM_SUFFIXES, WRITE_SUFFIXES, format_of, holds_batches
+from raggedpc._io.paths import PathLike, as_path, atomic_write
+from raggedpc._io.scan import Array, Batch, Scan, naming
+
+
+def write(path: PathLike, pc: RaggedPointCloud, *, overwrite: bool = False) -> None:
+    """Write a batch to one file, which appears whole or not at all.
+
+    The extension picks the format. .parquet holds any batch with all its attributes and metadata.
+    .las, .laz, .ply, .pcd, .bin, .npy, .csv, .tsv, .txt, .asc, .xyz and .pts hold one cloud.
+    Metadata that the format has no place for, such as a CRS in PLY, gives a warning.
+
+    Parameters
+    ----------
+    path : str or Path
+        In a folder that exists.
+    pc : RaggedPointCloud
+        On any device.
+    overwrite : bool
+        Whether to replace a file that exists.
+
+    Raises
+    ------
+    FileExistsError
+        If `path` exists and `overwrite` is False.
+    ValueError
+        If the format cannot hold the clouds or one of their attributes. Nothing is written.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, raggedpc
+    >>> pc = raggedpc.RaggedPointCloud.from_list([[[0, 0, 0], [1, 0, 0]], []])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     raggedpc.write(pathlib.Path(folder, "batch.parquet"), pc)
+    ...     raggedpc.read(folder).counts.tolist()
+    [2, 0]
+    """
+    target, overwrite = as_path(path), as_flag(overwrite, "overwrite")
+    pc = _on_host(pc, "pc")
+    with naming(target):
+        module = format_of(target, WRITE_SUFFIXES)
+        if len(pc) != 1 and not holds_batches(target):
+            raise ValueError(
+                f"this format holds one cloud, but pc has {len(pc)}; write .parquet, or each pc[i] "
+                "to a file of its own"
+            )
+        with atomic_write(target, overwrite=overwrite) as stream:
+            if holds_batches(target):
+                rows = Scan(pc.points, pc.attributes)
+                module.write_batch(stream, Batch(rows, pc.row_splits, pc.metadata))
+            else:
+                module.write(stream, target, Scan(pc.points, pc.attributes, pc.metadata[0]))
+
+
+@contextmanager
+def stream_writer(
+    path: PathLike, *, overwrite: bool = False, bounds: ArrayLike | None = None
+) -> Iterator[Callable[[RaggedPointCloud], None]]:
+    """A function that appends a chunk, a batch of one cloud, to the one cloud of a new file.
+
+    The file is Parquet, LAS or LAZ, and appears when the block ends without an error. The first
+    chunk gives the metadata, and all must have its attributes and dtypes. No chunk at all gives
+    an empty cloud. `bounds`, a `(2, 3)` box around all points, lets LAS choose a fine scale where
+    the metadata has none; without it that is 0.001.
+    """
+    target = as_path(path)
+    with naming(target):
+        module = format_of(target, STREAM_SUFFIXES)
+    box = None if bounds is None else np.asarray(bounds, np.float64).reshape(2, 3)
+    with atomic_write(target, overwrite=overwrite) as stream:
+        chunks = _ChunkWriter(module.Writer, stream, target, box)
+        try:
+            yield chunks.append
+            chunks.close()
+        except BaseException:
+            chunks.abandon()
+            raise
+
+
+class _ChunkWriter:
+    """Opens a format's writer at the first chunk with points, whose values choose LAS fields."""
+
+    def __init__(self, make: Any, stream: BinaryIO, path: Path, bounds: Array | None) -> None:
+        self._open = lambda template: make(stream, path, template, bounds)
+        self._path = path
+        self._first: Scan | None = None
+        self._writer: Any = None
+
+    def append(self, chunk: RaggedPointCloud) -> None:
+        chunk = _on_host(chunk, "a chunk")
+        with naming(self._path):
+            if len(chunk) != 1:
+                raise ValueError(f"a chunk must have one cloud, got {len(chunk)}")
+            scan = Scan(chunk.points, chunk.attributes, chunk.metadata[0])
+            if self._first is None:
+                self._first = scan.take(np.arange(0))
+            if _types(scan) != _types(self._first):
+                raise ValueError(
+                    f"a chunk must be like the first, {_types(self._first)}, got {_types(scan)}"
+                )
+            if len(scan):
+                if self._writer is None:
+                    metadata = self._first.metadata or scan.metadata
+                    self._writer = self._open(Scan(scan.points, scan.attributes, metadata))
+                self._writer.append(scan)
+
+    def close(self) -> None:
+        with naming(self._path):
+            if self._writer is None:
+                empty = Scan(np.empty((0, 3)), {}) if self._first is None else self._first
+                self._writer = self._open(empty)
+                self._writer.append(empty)
+            self._writer.close()
+
+    def abandon(self) -> None:
+        if self._writer is not None:
+            self._writer.abandon()
+
+
+def _types(scan: Scan) -> dict[str, str]:
+    arrays = {"points": scan.points, **scan.attributes}
+    return {
+        name: f"{values.dtype}{list(values.shape[1:]) or ''}" for name, values in arrays.items()
+    }
+
+
+def _on_host(pc: RaggedPointCloud, name: str) -> RaggedPointCloud:
+    if not isinstance(pc, RaggedPointCloud):
+        raise TypeError(
+            f"{name} must be a RaggedPointCloud, got {type(pc).__name__}; wrap an array with "
+            "raggedpc.RaggedPointCloud(points)"
+        )
+    return pc.to("cpu")
