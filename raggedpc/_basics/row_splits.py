@@ -1,5 +1,6 @@
 """Row splits: row i of a flat array is `values[row_splits[i]:row_splits[i + 1]]`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -148,3 +149,14 @@ def _fault_in_splits(splits: Array, total: int) -> str:
             f"{splits[at + 1]}"
         )
     return f"row_splits must end at the number of values, {total}, got {splits[-1]}"
+
+
+def chunk_bounds(counts: Array, budget: int) -> Iterator[tuple[int, int]]:
+    """Runs of rows whose host `counts` add up to at most `budget`. A larger row comes alone."""
+    splits = splits_from_counts(counts)
+    start = 0
+    while start < len(counts):
+        reach = min(int(splits[start]) + budget, int(splits[-1]))
+        stop = max(int(np.searchsorted(splits, reach, side="right")) - 1, start + 1)
+        yield start, stop
+        start = stop

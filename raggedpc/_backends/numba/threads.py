@@ -1,5 +1,6 @@
 """Running serial kernels on a pool of threads that survives a fork."""
 
+import contextlib
 import itertools
 import os
 from collections.abc import Callable, Sequence
@@ -36,10 +37,8 @@ def run_workers(worker: Callable[[], Any], threads: int) -> None:
     one that has not started by then is cancelled.
     """
     others: list[Future[Any]] = []
-    try:
+    with contextlib.suppress(RuntimeError):  # the interpreter is exiting, and starts no threads
         others.extend(_pool.submit(worker) for _ in range(threads - 1))
-    except RuntimeError:  # the interpreter is exiting, or has no thread to spare
-        pass
     try:
         worker()
     finally:

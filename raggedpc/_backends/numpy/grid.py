@@ -1,0 +1,71 @@
+"""Points sorted by cell. A grid only proposes candidates; `cells` says why it loses none."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from raggedpc._backends.cells import bits_per_axis, window_in_cells
+from raggedpc._backends.numpy.scores import score
+from raggedpc._basics.devices import Array
+from raggedpc._basics.row_splits import chunk_bounds, expand_ranges, row_ids, take
+
+# Candidate pairs are tested this many at a time, which bounds the memory and fits the cache.
+PAIRS_AT_ONCE = 1 << 16
+_COLUMNS = np.array(list(itertools.product((-1, 0, 1), repeat=2)))
+
+
+class Grid:
+    """The occupied cells in key order, each with its points in index order."""
+
+    def __init__(self, points: Array, row_splits: Array, sizes: Array) -> None:
+        """`sizes` has one cell size for all clouds, or one each."""
+        self.points = points
+        self.sizes = np.broadcast_to(sizes, len(row_splits) - 1)
+        self.bits = bits_per_axis(len(row_splits) - 1)
+        keys = self.keys_of(points, row_ids(row_splits, len(points)))
+        self.members = np.argsort(keys, kind="stable")
+        self.keys, starts = np.unique(keys[self.members], return_index=True)
+        self.splits = np.append(starts, len(points))
+        self.counts = np.diff(self.splits)
+        self.low = np.minimum.reduceat(take(points, self.members), starts)
+        self.high = np.maximum.reduceat(take(points, self.members), starts)
+
+    def keys_of(self, positions: Array, clouds: Array) -> Array:
+        """The packed (cloud, x, y, z) of each position's cell."""
+        sizes = self.sizes[clouds, None]
+        folded = fold(positions.astype(np.float64), sizes * window_in_cells(self.bits))
+        x, y, z = (np.floor(folded / sizes).astype(np.int64) + 2 ** (self.bits - 1)).T
+        return ((clouds << self.bits | x) << self.bits | y) << self.bits | z
+
+    def cells_around(self, keys: Array) -> tuple[Array, Array]:
+        """Pairs of a position in `keys`, ascending, and an occupied cell among its 27."""
+        # The three cells of a column have consecutive keys.
+        middles = (keys[:, None] + _COLUMNS @ [1 << 2 * self.bits, 1 << self.bits]).ravel()
+        starts = np.searchsorted(self.keys, middles - 1)
+        stops = np.searchsorted(self.keys, middles + 1, side="right")
+        cells, splits = expand_ranges(starts, stops - starts)
+        return row_ids(splits, len(cells)) // len(_COLUMNS), cells
+
+    def score_range(self, metric: str, positions: Array, cells: Array) -> tuple[Array, Array]:
+        """The least and the greatest score that a point of each cell can have."""
+        low, high = take(self.low, cells), take(self.high, cells)
+        with np.errstate(over="ignore"):
+            farthest = np.where(positions - low > high - positions, low, high)
+        nearest = np.clip(positions, low, high)
+        return score(metric, nearest, positions), score(metric, farthest, positions)
+
+    def candidates(self, owners: Array, cells: Array) -> Iterator[tuple[Array, Array]]:
+        """Pairs of an owner and a cell as pairs of that owner and a point, in bounded chunks."""
+        counts = self.counts[cells]
+        for start, stop in chunk_bounds(counts, PAIRS_AT_ONCE):
+            slots, _ = expand_ranges(self.splits[cells[start:stop]], counts[start:stop])
+            yield np.repeat(owners[start:stop], counts[start:stop]), self.members[slots]
+
+
+def fold(coordinates: Array, window: Array) -> Array:
+    """Reflect into [-window, window]. Every step is exact."""
+    with np.errstate(invalid="ignore"):  # an infinite window, in branches that are not taken
+        turn = np.fmod(coordinates, 4 * window)
+        turn = np.where(abs(turn) > 2 * window, turn - np.copysign(4 * window, turn), turn)
+        return np.where(abs(turn) > window, np.copysign(2 * window, turn) - turn, turn)
