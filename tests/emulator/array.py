@@ -329,14 +329,28 @@ _METHODS = """all any argmax argmin argsort compress cumprod cumsum diagonal dot
     nonzero prod ptp ravel repeat round searchsorted squeeze std sum swapaxes take trace var"""
 _UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
 _COMPARISONS = {
-    "eq": "equal", "lt": "less", "le": "less_equal",
-    "ne": "not_equal", "gt": "greater", "ge": "greater_equal",
+    "eq": "equal",
+    "lt": "less",
+    "le": "less_equal",
+    "ne": "not_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
 }
 _ARITHMETIC = {
-    "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power",
-    "floordiv": "floor_divide", "mod": "remainder", "divmod": "divmod", "matmul": "matmul",
-    "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor",
-    "lshift": "left_shift", "rshift": "right_shift",
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "truediv": "divide",
+    "pow": "power",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "divmod": "divmod",
+    "matmul": "matmul",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "lshift": "left_shift",
+    "rshift": "right_shift",
 }
 
 
