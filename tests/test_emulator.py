@@ -1,5 +1,6 @@
 """The stand-in offers no more than CuPy does, refuses what would go wrong, and counts truly."""
 
+import functools
 import inspect
 import sys
 import types
@@ -28,11 +29,14 @@ def public(thing):
     return {name for name in dir(thing) if not name.startswith("_")}
 
 
-@pytest.mark.parametrize("name", MODULES)
+@pytest.mark.parametrize("name", [*MODULES, "cupy.cuda.driver", "cupy.cuda.nvrtc"])
 def test_real_cupy_has_each_name_and_parameter(name):
-    real = pytest.importorskip(name)
-    for member in public(MODULES[name]):
-        ours, theirs = getattr(MODULES[name], member), getattr(real, member)
+    stand_in, real = (
+        functools.reduce(getattr, name.split(".")[1:], root)
+        for root in (MODULES["cupy"], pytest.importorskip("cupy"))
+    )
+    for member in public(stand_in):
+        ours, theirs = getattr(stand_in, member), getattr(real, member)
         if not inspect.isfunction(theirs):
             continue
         if isinstance(ours, Routine):

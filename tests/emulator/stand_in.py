@@ -129,6 +129,5 @@ _cupy = _Module(
 )
 
 MODULES = {
-    module.__name__: module
-    for module in (_cupy, _linalg, _cuda, _runtime, _memory, _driver, _compiler, _nvrtc)
+    module.__name__: module for module in (_cupy, _linalg, _cuda, _runtime, _memory, _compiler)
 }
