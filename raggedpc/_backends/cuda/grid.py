@@ -1,0 +1,130 @@
+"""Points sorted by grid cell, as ``kernels/grid.cuh`` reads them. Nothing here waits for the GPU.
+
+Call these functions with the arrays' device current.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from raggedpc._backends.cells import bits_per_axis, cell_sizes, window_in_cells
+from raggedpc._backends.cuda.launcher import REALS, WARP_SIZE, Kernel
+from raggedpc._basics.devices import Array, namespace
+
+# Positions in the sorted order are int32, with room to step past the end. Pairs count in int64.
+MAX_POINTS = 2_000_000_000
+# As in grid.cuh.
+_BOX_LEVELS = 3
+_QUERIES_PER_WARP = 4
+
+_cell_keys = Kernel("grid.cu", "cell_keys", REALS)
+_codes_in_cells = Kernel("grid.cu", "codes_in_cells", REALS)
+_pack_points = Kernel("grid.cu", "pack_points", REALS)
+_bound_level = Kernel("grid.cu", "bound_level", REALS)
+
+
+class SortedPoints(NamedTuple):
+    keys: Array
+    """(N,) int64, ascending. Each cloud keeps its range of `row_splits`."""
+    packed: Array
+    """(N, 4), opaque: one `Point` for each key."""
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        """What a kernel makes a `SortedPoints` from."""
+        return self.keys, self.packed, np.int32(len(self.keys))
+
+    @property
+    def num_warps(self) -> int:
+        """How many warps `for_each_query` needs for these queries."""
+        return -(-len(self.keys) // _QUERIES_PER_WARP)
+
+
+class Grid(NamedTuple):
+    sorted: SortedPoints
+    boxes: Array
+    """(boxes, 2, 4), opaque: every level's `Box`es."""
+    sizes: Array
+    """(B,) float64: each cloud's cell size."""
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        """What `GRID_PARAMETERS` declares."""
+        return *self.sorted.arguments, self.boxes, np.int32(bits_per_axis(len(self.sizes)))
+
+
+def build_grid(points: Array, row_splits: Array, radius: float, *, tight_boxes: bool) -> Grid:
+    """A grid over at least one point, for searches of up to `radius`.
+
+    A cell's points are in index order or, with `tight_boxes`, along a Morton curve. That takes a
+    second sort, and lets a query skip, or count whole, most of a crowded cell.
+    """
+    size = float(cell_sizes(np.array([radius]), points.dtype)[0])
+    sizes = namespace(points).full(len(row_splits) - 1, size, np.float64)
+    if tight_boxes:
+        codes = _morton_codes(points, row_splits, sizes)
+        by_cell, _ = rank_and_sort_by_cell(points, row_splits, sizes, codes)
+    else:
+        by_cell = sort_by_cell(points, row_splits, sizes)
+    return Grid(by_cell, _bound(by_cell.packed), sizes)
+
+
+def sort_by_cell(points: Array, row_splits: Array, sizes: Array) -> SortedPoints:
+    """Points or queries in the order of (key, index)."""
+    keys = _keys(points, row_splits, sizes)
+    return _pack(points, keys, _stable_order(keys))
+
+
+def rank_and_sort_by_cell(
+    points: Array, row_splits: Array, sizes: Array, values: Array
+) -> tuple[SortedPoints, Array]:
+    """The points in the order of (key, value, index), and their ranks by (value, index)."""
+    keys = _keys(points, row_splits, sizes)
+    by_value = _stable_order(values)
+    ranks = _stable_order(keys[by_value])
+    return _pack(points, keys, by_value[ranks]), ranks
+
+
+def _stable_order(values: Array) -> Array:
+    return namespace(values).argsort(values, kind="stable")
+
+
+def _batch_arguments(points: Array, row_splits: Array, sizes: Array) -> tuple[Any, ...]:
+    if len(points) > MAX_POINTS:
+        raise ValueError(
+            f"a grid on a GPU takes at most {MAX_POINTS:,} points or queries, got "
+            f"{len(points):,}. Split the batch, or move it with .to('cpu')."
+        )
+    return points, np.int32(len(points)), row_splits, len(sizes), sizes
+
+
+def _keys(points: Array, row_splits: Array, sizes: Array) -> Array:
+    batch = _batch_arguments(points, row_splits, sizes)
+    bits = bits_per_axis(len(sizes))
+    keys = namespace(points).empty(len(points), np.int64)
+    window = np.float64(window_in_cells(bits))
+    _cell_keys[points.dtype](*batch, np.int32(bits), window, keys, threads=len(points))
+    return keys
+
+
+def _morton_codes(points: Array, row_splits: Array, sizes: Array) -> Array:
+    batch = _batch_arguments(points, row_splits, sizes)
+    codes = namespace(points).empty(len(points), np.int64)
+    _codes_in_cells[points.dtype](*batch, points.min(), points.max(), codes, threads=len(points))
+    return codes
+
+
+def _pack(points: Array, keys: Array, order: Array) -> SortedPoints:
+    xp, count = namespace(points), len(points)
+    by_cell = SortedPoints(xp.empty(count, np.int64), xp.empty((count, 4), points.dtype))
+    _pack_points[points.dtype](points, keys, order, np.int32(count), *by_cell, threads=count)
+    return by_cell
+
+
+def _bound(packed: Array) -> Array:
+    count = len(packed)
+    widths = {level: -(-count // WARP_SIZE**level) for level in range(1, _BOX_LEVELS + 1)}
+    boxes = namespace(packed).empty((sum(widths.values()), 2, 4), packed.dtype)
+    for level, width in widths.items():
+        _bound_level[packed.dtype](packed, np.int32(count), np.int32(level), boxes, warps=width)
+    return boxes

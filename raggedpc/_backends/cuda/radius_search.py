@@ -1,0 +1,92 @@
+"""Radius search on a GPU: count, allocate, fill. See ``kernels/radius_search.cu``."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from raggedpc._backends.cuda.grid import Grid, build_grid, sort_by_cell
+from raggedpc._backends.cuda.launcher import INDICES, REALS, Kernel
+from raggedpc._backends.cuda.sort_rows import sort_long_rows
+from raggedpc._backends.pairs import allocate_pairs
+from raggedpc._backends.protocol.pairs import METRICS, Pairs, Queries
+from raggedpc._basics.devices import Array, device_of, namespace, on_own_device
+
+_count_rows = Kernel("radius_search.cu", "count_rows", REALS)
+_fill_rows = Kernel("radius_search.cu", "fill_rows", REALS, INDICES)
+
+
+class _Index(NamedTuple):
+    points: Array
+    row_splits: Array
+    radius: float
+    grid: Grid | None
+    """For a single use, the search builds the grid, since it knows whether tight boxes pay."""
+
+    @property
+    def device(self) -> str:
+        return device_of(self.points)
+
+
+class _Search(NamedTuple):
+    arguments: tuple[Any, ...]
+    """The grid, the sorted queries and their test: how both kernels' parameters begin."""
+    num_warps: int
+
+
+@on_own_device
+def build_index(points: Array, row_splits: Array, radius: float, reusable: bool) -> Any:
+    grid = build_grid(points, row_splits, radius, tight_boxes=True) if reusable else None
+    return _Index(points, row_splits, radius, grid)
+
+
+@on_own_device
+def count_neighbors(index: Any, queries: Queries) -> Array:
+    return _count(_prepare(index, queries, tight_boxes=True), queries)
+
+
+@on_own_device
+def radius_search(
+    index: Any, queries: Queries, index_dtype: np.dtype[Any], with_scores: bool, by_index: bool
+) -> Pairs:
+    dtype = index.points.dtype
+    # With one radius, a crowded cell yields so many pairs that there is little to skip.
+    search = _prepare(index, queries, tight_boxes=len(queries.limits) > 1)
+    counts = _count(search, queries)
+    longest_on_device = counts.max() if by_index else 0
+    pairs = allocate_pairs(counts, index_dtype, dtype if with_scores else None)
+    if len(pairs.indices) == 0:
+        return pairs
+    longest = int(longest_on_device)  # The GPU is idle: the wait for the total has just ended.
+    _fill_rows[dtype, index_dtype](
+        *search.arguments,
+        np.int32((queries.first_point or 0) if queries.exclude_self else -1),
+        by_index,
+        index.points,
+        pairs.row_splits,
+        pairs.indices,
+        pairs.scores,
+        warps=search.num_warps,
+    )
+    sort_long_rows(pairs, False, longest)
+    return pairs
+
+
+def _prepare(index: _Index, queries: Queries, *, tight_boxes: bool) -> _Search:
+    grid = index.grid
+    if grid is None:
+        grid = build_grid(index.points, index.row_splits, index.radius, tight_boxes=tight_boxes)
+    if queries.first_point == 0 and len(queries.points) == len(index.points):
+        by_cell = grid.sorted
+    else:
+        by_cell = sort_by_cell(queries.points, queries.row_splits, grid.sizes)
+    limit_step = np.int32(len(queries.limits) > 1)
+    test = queries.limits, limit_step, np.int32(METRICS.index(queries.metric))
+    return _Search((*grid.arguments, *by_cell.arguments, *test), by_cell.num_warps)
+
+
+def _count(search: _Search, queries: Queries) -> Array:
+    counts = namespace(queries.points).empty(len(queries.points), np.int64)
+    _count_rows[queries.points.dtype](
+        *search.arguments, queries.exclude_self, counts, warps=search.num_warps
+    )
+    return counts

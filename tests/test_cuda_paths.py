@@ -1,0 +1,122 @@
+"""Inputs that reach each path of the CUDA grid's kernels, on both sides of its thresholds."""
+
+import numpy as np
+import pytest
+
+import raggedpc
+from raggedpc._backends.cuda.sort_rows import sort_rows
+from raggedpc._backends.protocol.pairs import Pairs
+from tests import backends
+from tests.backends import host
+
+# Around the longest ranked row, the longest row of one warp, and one, two and four tiles.
+ROW_LENGTHS = (0, 1, 2, 31, 33, 96, 97, 0, 255, 256, 257, 2047, 2048, 2049, 4096, 4097, 9000)
+DTYPES = ((np.float32, np.int32), (np.float64, np.int64))
+
+
+@pytest.fixture(params=[backends.EMULATED, backends.CUDA])
+def device(request):
+    with backends.activated(request.param) as active:
+        yield active
+
+
+def scores_of(points, query, metric):
+    x, y, z = np.abs(points - query).T
+    if metric == "L2":
+        return (x * x + y * y) + z * z
+    return (x + y) + z if metric == "L1" else np.maximum(np.maximum(x, y), z)
+
+
+def brute_rows(points, queries, radii, metric="L2"):
+    radii = np.broadcast_to(radii, len(queries)).astype(points.dtype)
+    limits = radii * radii if metric == "L2" else radii
+    return [
+        np.flatnonzero(scores_of(points, query, metric) <= limit).tolist()
+        for query, limit in zip(queries, limits, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(("real", "index"), DTYPES)
+@pytest.mark.parametrize("key", ["score", "index", "index without scores"])
+def test_rows_of_every_length_are_sorted(device, real, index, key):
+    rng = np.random.default_rng(0)
+    indices = np.concatenate([rng.permutation(length) for length in ROW_LENGTHS]).astype(index)
+    scores = rng.choice([0, 0.5, 1, 3, np.inf], len(indices)).astype(real)
+    row_ids = np.repeat(np.arange(len(ROW_LENGTHS)), ROW_LENGTHS)
+    order = np.lexsort((indices, scores, row_ids) if key == "score" else (indices, row_ids))
+    pairs = Pairs(
+        device.array(indices),
+        device.array(np.cumsum((0, *ROW_LENGTHS))),
+        None if key == "index without scores" else device.array(scores),
+    )
+    result = sort_rows(pairs, key == "score")
+    np.testing.assert_array_equal(host(result.indices), indices[order])
+    if pairs.scores is not None:
+        np.testing.assert_array_equal(host(result.scores), scores[order])
+
+
+@pytest.mark.parametrize(("real", "index"), DTYPES)
+def test_rows_of_every_length_are_filled_in_index_order(device, real, index):
+    x = np.random.default_rng(1).permutation(max(ROW_LENGTHS)) + 1.0
+    queries = device.cloud([np.zeros(len(ROW_LENGTHS))], real)
+    found = device.cloud([x], real).radius_search(
+        list(ROW_LENGTHS), queries=queries, return_distances=True, index_dtype=index
+    )
+    assert backends.rows(found) == [np.flatnonzero(x <= n).tolist() for n in ROW_LENGTHS]
+    np.testing.assert_array_equal(host(found.distances), x[host(found.indices)])
+
+
+@pytest.mark.parametrize("metric", ["L2", "L1", "Linf"])
+@pytest.mark.parametrize("one_radius", [False, True])
+def test_boxes_agree_with_the_test_of_each_point(device, metric, one_radius):
+    # Two boxes of the top level, and a lattice that puts many points right at a radius.
+    rng = np.random.default_rng(2)
+    points = (rng.integers(-9, 10, (40_000, 3)) * 0.1).astype(np.float32)
+    queries = (rng.integers(-15, 16, (12, 3)) * 0.1).astype(np.float32)
+    radii = 0.5 if one_radius else [0, 0.1, 0.2, 0.3, 0.3, 0.4, 0.5, 0.5, 0.6, 0.7, 1.0, 9.0]
+    expected = brute_rows(points, queries, radii, metric)
+    cloud, arguments = device.cloud([points]), {"queries": device.array(queries), "metric": metric}
+    assert host(cloud.count_neighbors(radii, **arguments)).tolist() == list(map(len, expected))
+    found = cloud.radius_search(radii, order="any", **arguments)
+    assert list(map(sorted, backends.rows(found))) == expected
+
+
+def test_boxes_that_span_two_clouds_count_only_their_own(device):
+    sizes = (1100, 7, 1500)
+    cloud = device.cloud([np.ones((size, 3)) for size in sizes], np.float32)
+    counts = host(cloud.count_neighbors(0.5, exclude_self=True))
+    np.testing.assert_array_equal(counts, np.repeat(sizes, sizes) - 1)
+
+
+def sweep_front(rng):
+    """Priorities along a tube: rounds stop paying, with neighbours in every batch and warp."""
+    points = rng.random((3000, 3)) * [150, 2, 1]
+    return points, points[:, 0]
+
+
+def crowded_rivals(rng):
+    """Heads that are outranked by more points than they look at, only the last of them near."""
+    crowd = rng.random((200, 3)) * 0.01 + [0.01, 0.01, 0.01]
+    points = np.concatenate([crowd, [[0.9, 0.9, 0.01], [1.5, 0.9, 0.01], [2.2, 0.9, 0.01]]])
+    return points, -np.arange(len(points))
+
+
+def equal_priorities(rng):
+    return rng.random((1500, 3)) * 6, np.zeros(1500)
+
+
+@pytest.mark.parametrize("shape", [sweep_front, crowded_rivals, equal_priorities])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_poisson_rounds_and_their_finish_match_the_twin(device, shape, dtype):
+    points, priority = shape(np.random.default_rng(3))
+    clouds = [points, points[:0], points[::2], points[:1]]
+    priority = np.concatenate([priority, priority[::2], priority[:1]])
+    radii = [1.0, 1.0, 0.7, 1.0]
+    with raggedpc.use_backend("numpy"):
+        twin = backends.Backend("numpy").cloud(clouds, dtype)
+        expected = twin.poisson_sample(radii, priority=priority).source_indices
+    for order in ("forward", "reverse", "shuffled") if device.emulator else (None,):
+        if device.emulator:
+            device.emulator.order = order
+        found = device.cloud(clouds, dtype).poisson_sample(radii, priority=device.array(priority))
+        np.testing.assert_array_equal(host(found.source_indices), expected)
