@@ -1,0 +1,57 @@
+"""Grouping by stable radix sorts of packed keys: one sort, unless keys span over 64 bits."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from raggedpc._backends.cuda.launcher import Kernel
+from raggedpc._backends.groups import groups_from_starts
+from raggedpc._backends.protocol.group_keys import Groups
+from raggedpc._basics.devices import Array, namespace, to_host
+from raggedpc._basics.row_splits import row_ids
+
+_mark_starts = Kernel("group_keys.cu", "mark_starts")
+
+
+def group_keys(keys: Array, row_splits: Array) -> Groups:
+    xp, total = namespace(keys), keys.shape[1]
+    order, starts = None, xp.zeros(total + 1, np.bool_)
+    for words in _packed(_fields(keys, row_splits)) if total else ():
+        if order is None:
+            order = xp.argsort(words, kind="stable")
+        else:
+            order = order[xp.argsort(words[order], kind="stable")]
+    if order is None:  # one row of equal keys, or nothing
+        order = xp.arange(total, dtype=np.int64)
+    _mark_starts(keys, len(keys), order, total, starts, threads=total)
+    return groups_from_starts(order, starts, row_splits)
+
+
+def _fields(keys: Array, row_splits: Array) -> Iterator[tuple[Array, int]]:
+    """Each key that varies, then the row, least significant first: uint64 from 0, and a width."""
+    xp = namespace(keys)
+    # A reduction over a whole array uses the whole device, which one along a long axis does not.
+    bounds = to_host(xp.stack([bound for key in keys for bound in (key.min(), key.max())]))
+    for column, (lowest, highest) in reversed(list(enumerate(bounds.reshape(-1, 2).tolist()))):
+        if lowest < highest:
+            offsets = keys[column].view(np.uint64) - np.uint64(lowest % 2**64)
+            yield offsets, (highest - lowest).bit_length()
+    last_row = len(row_splits) - 2
+    if last_row:
+        yield row_ids(row_splits, keys.shape[1]).view(np.uint64), last_row.bit_length()
+
+
+def _packed(fields: Iterator[tuple[Array, int]]) -> Iterator[Array]:
+    """Consecutive fields joined into as few uint64 as hold them. Overwrites the fields."""
+    words, used = None, 0
+    for field, width in fields:
+        if words is not None and used + width <= 64:
+            field <<= np.uint64(used)
+            words |= field
+            used += width
+            continue
+        if words is not None:
+            yield words
+        words, used = field, width
+    if words is not None:
+        yield words

@@ -1,0 +1,167 @@
+"""Grouping by a radix sort that looks only at the bits in which keys differ.
+
+An entry is one uint64 word: up to 32 bits of its key above 32 bits of index. A segment whose keys
+span more is cut by its leading bits, and each piece is then measured and sorted anew. So a far
+outlier costs one more pass, and no input costs more than a pass for each digit of its keys.
+"""
+
+import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
+
+from raggedpc._backends.groups import groups_from_starts
+from raggedpc._backends.numba.compiling import helper, kernel, readonly, subroutine
+from raggedpc._backends.numba.threads import for_row_spans
+from raggedpc._backends.protocol.group_keys import Groups
+from raggedpc._basics.devices import Array
+
+_INDEX_BITS = 32
+_PREFIX_BITS = 64 - _INDEX_BITS
+_INDEX_MASK = np.uint64(2**_INDEX_BITS - 1)
+# The counters of one digit fill half of a 32 KiB L1 cache.
+_MAX_DIGIT_BITS = 12
+# Up to here, insertion is quicker than clearing and summing counters.
+_MAX_INSERTION = 24
+# What starts at a position: nothing (0), a group, or a segment that may hold several groups.
+_GROUP, _SEGMENT = 1, 2
+
+
+def group_keys(keys: Array, row_splits: Array) -> Groups:
+    total = keys.shape[1]
+    words, spare = np.arange(total, dtype=np.uint64), np.empty(total, np.uint64)
+    starts = np.empty(total + 1, np.uint8)
+
+    def group_rows(first: int, last: int) -> None:
+        splits, counters = row_splits[first : last + 1], np.empty(2**_MAX_DIGIT_BITS, np.uint32)
+        _group_rows(readonly(keys), readonly(splits), words, spare, starts, counters)
+
+    for_row_spans(group_rows, row_splits, total)
+    return groups_from_starts(words.view(np.int64), starts.view(np.bool_), row_splits)
+
+
+@kernel
+def _group_rows(
+    keys: Array, row_splits: Array, words: Array, spare: Array, starts: Array, counters: Array
+) -> None:
+    """Owns these rows' slices of `words`, `spare` and `starts`. All before `begin` is final."""
+    for row in range(len(row_splits) - 1):
+        begin, row_end = row_splits[row], row_splits[row + 1]
+        end = row_end
+        while begin < row_end:
+            if _refine(keys, words[begin:end], spare[begin:end], starts[begin:end], counters):
+                begin = end
+            while begin < row_end and starts[begin] != _SEGMENT:
+                begin += 1
+            end = begin + 1
+            while end < row_end and starts[end] == 0:
+                end += 1
+
+
+@subroutine
+def _refine(keys: Array, words: Array, spare: Array, starts: Array, counters: Array) -> bool:
+    """Sort a segment by its keys' leading bits. True if those were all, so that it is final."""
+    size = len(words)
+    digit_bits = min(_bit_length(np.uint64(size)), _MAX_DIGIT_BITS)
+    bits, complete = _attach_prefixes(keys, words)
+    ordered = words
+    if size <= _MAX_INSERTION:
+        _insertion_sort(words)
+    else:
+        if not complete:  # pieces have narrower bounds, so one digit is all that is worth a pass
+            _drop_prefix_bits(words, max(bits - digit_bits, 0))
+            bits = min(bits, digit_bits)
+        passes = (bits + digit_bits - 1) // digit_bits
+        for at in range(passes):
+            low, high = bits * at // passes, bits * (at + 1) // passes
+            _sort_by_digit(ordered, spare, counters[: 1 << (high - low)], _INDEX_BITS + low)
+            ordered, spare = spare, ordered
+    _detach_prefixes(ordered, words, starts)
+    if not complete:
+        _mark_segments(starts)
+    return complete
+
+
+@helper
+def _attach_prefixes(keys: Array, words: Array) -> tuple[int, bool]:
+    """Put each key's leading bits above its index. Returns how many, and whether that is all."""
+    bits = 0
+    for column in range(len(keys)):
+        key = keys[column]
+        lowest = highest = key[words[0] & _INDEX_MASK]
+        for at in range(len(words)):
+            value = key[words[at] & _INDEX_MASK]
+            lowest, highest = min(lowest, value), max(highest, value)
+        width = _bit_length(np.uint64(highest) - np.uint64(lowest))
+        taken = min(width, _PREFIX_BITS - bits)
+        if taken:
+            _append_bits(words, key, np.uint64(lowest), np.uint64(width - taken), np.uint64(taken))
+        bits += taken
+        if taken < width:
+            return bits, False
+    return bits, True
+
+
+@helper
+def _append_bits(
+    words: Array, key: Array, lowest: np.uint64, dropped: np.uint64, taken: np.uint64
+) -> None:
+    for at in range(len(words)):
+        index = words[at] & _INDEX_MASK
+        offset = (np.uint64(key[index]) - lowest) >> dropped
+        words[at] = (words[at] ^ index) << taken | offset << np.uint64(_INDEX_BITS) | index
+
+
+@helper
+def _drop_prefix_bits(words: Array, count: int) -> None:
+    for at in range(len(words)):
+        words[at] = words[at] >> np.uint64(count) & ~_INDEX_MASK | words[at] & _INDEX_MASK
+
+
+@helper
+def _detach_prefixes(ordered: Array, words: Array, starts: Array) -> None:
+    """Leave bare indices in `words`, and start a group wherever the prefix changes."""
+    starts[0] = _GROUP
+    for at in range(1, len(words)):
+        starts[at] = ordered[at] ^ ordered[at - 1] > _INDEX_MASK
+    for at in range(len(words)):
+        words[at] = ordered[at] & _INDEX_MASK
+
+
+@helper
+def _mark_segments(starts: Array) -> None:
+    """Runs of two entries or more may yet differ in the bits that were left out."""
+    for at in range(len(starts) - 1):
+        if starts[at] and not starts[at + 1]:
+            starts[at] = _SEGMENT
+
+
+@helper
+def _sort_by_digit(source: Array, target: Array, counters: Array, shift: int) -> None:
+    mask = np.uint64(len(counters) - 1)
+    for digit in range(len(counters)):
+        counters[digit] = 0
+    for at in range(len(source)):
+        counters[source[at] >> np.uint64(shift) & mask] += 1
+    total = 0
+    for digit in range(len(counters)):
+        counters[digit], total = total, total + counters[digit]
+    for at in range(len(source)):
+        word = source[at]
+        bucket = word >> np.uint64(shift) & mask
+        slot = counters[bucket]
+        counters[bucket] = slot + 1
+        target[slot] = word
+
+
+@helper
+def _insertion_sort(words: Array) -> None:
+    for at in range(1, len(words)):
+        word, slot = words[at], at
+        while slot > 0 and words[slot - 1] > word:
+            words[slot] = words[slot - 1]
+            slot -= 1
+        words[slot] = word
+
+
+@helper
+def _bit_length(value: np.uint64) -> int:
+    return 64 - int(np.int64(leading_zeros(value)))

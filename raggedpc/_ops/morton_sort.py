@@ -1,0 +1,46 @@
+"""Ordering points along the Z-order curve of their voxels."""
+
+import numpy as np
+
+from raggedpc._basics.devices import Array, ArrayLike, namespace, on_own_device
+from raggedpc._ops.group_keys import group_keys
+from raggedpc._ops.per_point import per_point
+from raggedpc._ops.voxelize import Lattice
+from raggedpc._types.ragged_array import RaggedArray
+from raggedpc._types.reduce_rows import reduce_rows
+
+_BITS_PER_WORD = 21  # of each axis: three such fields fill a non-negative int64
+# Each step halves the runs of bits and moves them apart, until two zeros separate any two bits.
+_SPREAD_STEPS = (
+    (32, 0x001F00000000FFFF),
+    (16, 0x001F0000FF0000FF),
+    (8, 0x100F00F00F00F00F),
+    (4, 0x10C30C30C30C30C3),
+    (2, 0x1249249249249249),
+)
+
+
+@on_own_device
+def morton_order(points: RaggedArray, voxel_size: ArrayLike) -> Array:
+    """The rows of the batch, with each cloud's in Morton order."""
+    coords = Lattice.for_points(points, voxel_size, 0.0).coords(points)
+    for axis in coords:
+        axis -= per_point(reduce_rows(axis, points.row_splits, "min"), points)
+    offsets = coords.view(np.uint64)  # a difference that wraps in int64 is right in uint64
+    width = int(offsets.max()).bit_length() if offsets.size else 0
+    shifts = range(0, max(width, 1), _BITS_PER_WORD)[::-1]
+    codes = namespace(offsets).zeros((len(shifts), offsets.shape[1]), np.uint64)
+    for word, shift in zip(codes, shifts, strict=True):
+        for axis in offsets:
+            word <<= np.uint64(1)
+            word |= _spread_bits(axis >> np.uint64(shift))
+    return group_keys(codes.view(np.int64), points.row_splits).indices
+
+
+def _spread_bits(values: Array) -> Array:
+    """Move bit i to bit 3 i, in place, for the bits that fit a word."""
+    values &= np.uint64(2**_BITS_PER_WORD - 1)
+    for distance, mask in _SPREAD_STEPS:
+        values |= values << np.uint64(distance)
+        values &= np.uint64(mask)
+    return values
