@@ -1,0 +1,115 @@
+"""Keeping the lowest of a box's points, in order, without comparing them with each other.
+
+`found[:size]` holds distinct indices in any order, with a vector of room after them.
+"""
+
+import numpy as np
+
+from raggedpc._backends.numba import simd
+from raggedpc._backends.numba.compiling import helper, subroutine
+from raggedpc._backends.numba.simd import LANES
+from raggedpc._basics.devices import Array
+from raggedpc._basics.validation import MAX_INT32
+
+# Up to here, counting the lower indices for each index is quicker than reading a bitmap.
+_MAX_RANKED = 32
+_WORD_BITS = 6
+
+
+def allocate_bitmap(num_points: int) -> tuple[Array, Array]:
+    """A bit for each point of a cloud, and a bit for each word of those. All zero between rows."""
+    words = (num_points >> _WORD_BITS) + 1
+    return np.zeros(words, np.int64), np.zeros((words >> _WORD_BITS) + 1, np.int64)
+
+
+@helper
+def append(found: Array, size: int, indices: Array, keep: int) -> int:
+    """Add the lanes named by the bits of `keep`, and return the new size."""
+    simd.store(found, size, simd.compress(indices, keep))
+    return size + simd.popcount(keep)
+
+
+@subroutine
+def keep_lowest(found: Array, size: int, wanted: int, low: int, high: int) -> tuple[int, int]:
+    """Of indices in [low, high], keep the `wanted` lowest and few more, by bisection.
+
+    Returns the new size, and a bound on the indices that can still be among the lowest.
+    """
+    simd.store(found, size, simd.splat(MAX_INT32))
+    below = size
+    while below > wanted + (wanted >> 3):
+        middle = (low + high) >> 1
+        count = _count_up_to(found, size, middle)
+        if count < wanted:
+            low = middle + 1
+        else:
+            high, below = middle, count
+    if below < size:
+        kept = 0
+        for at in range(0, size, LANES):
+            indices = simd.load(found, at)
+            kept = append(found, kept, indices, simd.bits(indices <= high))
+    return below, high
+
+
+@subroutine
+def write_row(
+    found: Array, size: int, start: int, stop: int, bitmap: tuple[Array, Array], row: Array
+) -> None:
+    """Fill `row` with the ascending indices, which lie in [start, stop), over and over."""
+    if size == 0:
+        for slot in range(len(row)):
+            row[slot] = -1
+        return
+    if size <= _MAX_RANKED:
+        _write_by_rank(found, size, row)
+    else:
+        _write_by_bitmap(found, size, start, stop, bitmap, row)
+    filled = size
+    while filled < len(row):
+        copies = row[filled : 2 * filled]
+        for slot in range(len(copies)):
+            copies[slot] = row[slot]
+        filled *= 2
+
+
+@helper
+def _count_up_to(found: Array, size: int, bound: int) -> int:
+    count = 0
+    for at in range(0, size, LANES):
+        count += simd.popcount(simd.bits(simd.load(found, at) <= bound))
+    return count
+
+
+@helper
+def _write_by_rank(found: Array, size: int, row: Array) -> None:
+    simd.store(found, size, simd.splat(MAX_INT32))
+    for at in range(size):
+        rank = _count_up_to(found, size, found[at]) - 1
+        if rank < len(row):
+            row[rank] = found[at]
+
+
+@helper
+def _write_by_bitmap(
+    found: Array, size: int, start: int, stop: int, bitmap: tuple[Array, Array], row: Array
+) -> None:
+    words, summary = bitmap
+    for at in range(size):
+        point = found[at] - start
+        word = point >> _WORD_BITS
+        words[np.uint64(word)] |= 1 << (point & 63)
+        summary[np.uint64(word >> _WORD_BITS)] |= 1 << (word & 63)
+    rank = np.uint64(0)
+    for group in range(((stop - 1 - start) >> 2 * _WORD_BITS) + 1):
+        used, summary[group] = summary[group], 0
+        while used:
+            word = np.uint64((group << _WORD_BITS) + simd.trailing_zeros(used))
+            marks, words[word] = words[word], 0
+            while marks:
+                found[rank] = start + (np.int64(word) << _WORD_BITS) + simd.trailing_zeros(marks)
+                rank += np.uint64(1)
+                marks &= marks - 1
+            used &= used - 1
+    for slot in range(min(size, len(row))):
+        row[slot] = found[slot]

@@ -1,0 +1,42 @@
+"""Which points lie in which oriented boxes.
+
+With `(a, b, up)` a point's offset from a box's centre, the point is inside when `|a*c + b*s|`,
+`|b*c - a*s|` and `|up|` are each at most their half size, in the points' dtype and with no fused
+multiply-add.
+
+Every back end searches a tree of axis-aligned bounds. Rounding never reverses an order, so over a
+node each of the three *computed* values is least and greatest at corners of its bounds. The same
+arithmetic on those corners therefore shows that all of a node's points fail, or that all pass,
+and no tolerance is needed. A corner that overflows to NaN shows neither.
+"""
+
+from typing import NamedTuple, Protocol
+
+from raggedpc._backends.protocol.pairs import Pairs
+from raggedpc._basics.devices import Array
+
+
+class Boxes(NamedTuple):
+    frames: Array
+    """(M, 8), finite, in the points' dtype: the centre (a, b, up), three half sizes, c and s."""
+    row_splits: Array
+    """(B + 1,): the boxes of cloud b see only the points of cloud b."""
+    up_axis: int
+    """The points' column for `up`, 1 or 2. Column 0 is `a`, and the remaining one is `b`."""
+
+
+class BoxSearch(Protocol):
+    def points_in_boxes(self, points: Array, row_splits: Array, boxes: Boxes) -> Pairs:
+        """For N, M >= 1, each box's points as ascending int64, from `allocate_members`."""
+
+    def first_points(
+        self, points: Array, row_splits: Array, boxes: Boxes, num_samples: int
+    ) -> tuple[Array, Array]:
+        """For N, M, S >= 1, the int64 slots (M, S) and the true counts (M,).
+
+        With n points in a box, slot k holds its (k mod n)-th lowest index, or -1 if n is 0. Memory
+        does not follow the counts.
+        """
+
+    def gather_slots(self, words: Array, slots: Array, counts: Array) -> Array:
+        """`words[slots]` as (M, S, W), with zeros for empty boxes. `words` is (N, W) unsigned."""

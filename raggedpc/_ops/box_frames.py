@@ -1,0 +1,123 @@
+"""From users' boxes, in any layout and convention, to the frames that the back ends test."""
+
+from typing import Any
+
+import numpy as np
+
+from raggedpc._backends.protocol.boxes import Boxes
+from raggedpc._basics.angles import cos_and_sin
+from raggedpc._basics.devices import (
+    Array,
+    ArrayLike,
+    as_array,
+    is_array,
+    namespace,
+    require_device,
+    to_host,
+)
+from raggedpc._basics.validation import as_choice, as_numbers, require_searchable
+from raggedpc._types.joining import join_rows
+from raggedpc._types.ragged_array import RaggedArray
+
+CONVENTIONS = ("center", "bottom", "kitti_camera")
+_COLUMNS = 7
+
+
+def as_boxes(boxes: Any, points: RaggedArray, convention: str, margin: ArrayLike) -> Boxes:
+    """The checked boxes of each cloud, in float32 only if they and the points both are."""
+    as_choice(convention, "convention", CONVENTIONS)
+    margin = as_numbers(margin, "margin", points.device, sign="non-negative")
+    if margin.shape not in ((), (3,)):
+        raise ValueError(
+            f"margin must be a number or a triple (length, width, height), got shape {margin.shape}"
+        )
+    values, row_splits = _as_rows(boxes, len(points), points.device)
+    require_searchable(len(values), "the set of boxes")
+    if len(row_splits) - 1 != len(points):
+        raise ValueError(
+            f"boxes must have one set of boxes per cloud, {len(points)}, got "
+            f"{len(row_splits) - 1}. Pass a RaggedArray, a list of (M, 7) arrays or (B, M, 7)."
+        )
+    single = values.dtype.kind == "f" and values.dtype.itemsize <= 4
+    dtype = points.values.dtype if single or not len(values) else np.dtype(np.float64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        frames = _frames(values.astype(np.float64, copy=False), convention, margin, dtype)
+    _require_sound(values, frames, row_splits)
+    return Boxes(frames, row_splits, 1 if convention == "kitti_camera" else 2)
+
+
+def _as_rows(boxes: Any, num_clouds: int, device: str) -> tuple[Array, Array]:
+    """(M, 7) real numbers and their row splits."""
+    if isinstance(boxes, RaggedArray):
+        require_device(boxes.device, device, "boxes")
+        return _as_table(boxes.values, "boxes.values", device), boxes.row_splits
+    if isinstance(boxes, list | tuple):
+        if _is_list_of_tables(boxes, num_clouds):
+            return join_rows(boxes, "boxes", device, _as_table)
+        if any(map(is_array, boxes)):  # single boxes, perhaps on a GPU
+            values, _ = join_rows([box[None] if is_array(box) else [box] for box in boxes], "boxes")
+            boxes = values
+    array = as_array(boxes, "boxes", device)
+    sets, each = array.shape[:2] if array.ndim == 3 else (1, len(array) if array.ndim else 0)
+    flat = array.reshape(sets * each, array.shape[2]) if array.ndim == 3 else array
+    values = _as_table(flat, "boxes", device)
+    return values, namespace(values).arange(sets + 1, dtype=np.int64) * each
+
+
+def _is_list_of_tables(items: list[Any] | tuple[Any, ...], num_clouds: int) -> bool:
+    """Tell a list with an entry per cloud from one cloud's list of boxes."""
+    if not items:
+        return num_clouds == 0
+    first = items[0]
+    if is_array(first):
+        return len(first.shape) > 1 or tuple(first.shape) == (0,)
+    return isinstance(first, list | tuple) and (not first or np.ndim(first[0]) > 0)
+
+
+def _as_table(value: ArrayLike, name: str, device: str) -> Array:
+    table = as_array(value, name, device)
+    if table.dtype.kind not in "iuf" or table.dtype.itemsize > 8:
+        raise TypeError(f"{name} must be float32, float64 or integers, got {table.dtype}")
+    if table.shape == (0,):
+        return table.reshape(0, _COLUMNS)
+    if table.ndim != 2 or table.shape[1] != _COLUMNS:
+        raise ValueError(
+            f"{name} must have shape (M, 7): a position, three sizes and an angle for each box. "
+            f"Got shape {table.shape}; leave out any scores, labels or velocities."
+        )
+    return table
+
+
+def _frames(boxes: Array, convention: str, margin: Array, dtype: np.dtype[Any]) -> Array:
+    """Computed in float64, and rounded once to `dtype`."""
+    frames = namespace(boxes).empty((len(boxes), 8), dtype)
+    halves = boxes[:, 3:6] * 0.5
+    cos, sin = cos_and_sin(boxes[:, 6])
+    if convention == "kitti_camera":  # x, y, z, h, w, l, ry, with y down and ry clockwise from +x
+        halves, sin = halves[:, ::-1], -sin
+        b, up = boxes[:, 2], boxes[:, 1] - halves[:, 2]
+    else:
+        b, up = boxes[:, 1], boxes[:, 2] + halves[:, 2] if convention == "bottom" else boxes[:, 2]
+    for column, values in ((0, boxes[:, 0]), (1, b), (2, up), (6, cos), (7, sin)):
+        frames[:, column] = values
+    frames[:, 3:6] = halves + margin
+    return frames
+
+
+def _require_sound(boxes: Array, frames: Array, row_splits: Array) -> None:
+    xp = namespace(boxes)
+    finite, signed = xp.isfinite(frames), boxes[:, 3:6] >= 0
+    if finite.all() & signed.all():
+        return
+    row = int(xp.argmin(finite.all(axis=1) & signed.all(axis=1)))
+    splits, box = to_host(row_splits), to_host(boxes[row])
+    cloud = int(np.searchsorted(splits, row, side="right")) - 1
+    if not np.isfinite(box).all():
+        rule = "be finite"
+    elif (box[3:6] < 0).any():
+        rule = "have sizes >= 0 in columns 3 to 5"
+    else:
+        rule = f"fit {frames.dtype} with their margin"
+    raise ValueError(
+        f"boxes must {rule}, but cloud {cloud}, box {row - splits[cloud]} is {box.tolist()}"
+    )

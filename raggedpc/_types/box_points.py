@@ -1,0 +1,27 @@
+"""The result of `points_in_boxes`."""
+
+from dataclasses import dataclass
+
+from raggedpc._basics.devices import Array
+from raggedpc._types.index_rows import IndexRows
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class BoxPoints(IndexRows):
+    """One row of ascending point indices for each box, from `points_in_boxes`.
+
+    Examples
+    --------
+    >>> from raggedpc import RaggedPointCloud
+    >>> pc = RaggedPointCloud([[0, 0, 0], [1, 0, 0], [5, 0, 0]])
+    >>> inside = pc.points_in_boxes([[0, 0, 0, 2, 2, 2, 0], [5, 0, 0, 2, 2, 2, 0]])
+    >>> inside.indices, inside.row_splits
+    (array([0, 1, 2]), array([0, 2, 3]))
+    """
+
+    __module__ = "raggedpc"
+
+    @property
+    def box_row_splits(self) -> Array:
+        """Which boxes belong to each cloud, shape (B + 1,)."""
+        return self._cloud_row_splits
