@@ -17,18 +17,25 @@ from raggedpc._basics.devices import (
     to_host,
 )
 from raggedpc._basics.errors import OutOfRangeError
-from raggedpc._basics.validation import as_flag, as_integer
+from raggedpc._basics.validation import as_flag, as_integer, require_rows
 from raggedpc._types import awkward_layouts
+from raggedpc._types.arithmetic import Arithmetic
+from raggedpc._types.concatenation import append_rows, join_matching_rows
 from raggedpc._types.display import Displayed
-from raggedpc._types.joining import join_rows
+from raggedpc._types.joining import as_list, join_rows
 from raggedpc._types.padding import pad_rows
 from raggedpc._types.reduce_rows import reduce_rows
 
 
-class RaggedArray(Displayed):
+class RaggedArray(Arithmetic, Displayed):
     """Rows of different lengths, stored end to end.
 
     Row i is `values[row_splits[i]:row_splits[i + 1]]`. Contiguous arrays are shared, not copied.
+
+    The operators `+ - * / //`, also reflected and in place, act on the values by NumPy's rules.
+    The other operand is a number, an array that broadcasts against `values`, or a `RaggedArray`
+    with equal `row_splits`. Integer `//` by zero raises, and a failed in-place operator changes
+    nothing.
 
     Parameters
     ----------
@@ -45,19 +52,11 @@ class RaggedArray(Displayed):
     """
 
     __module__ = "raggedpc"  # pickles name the public path, which never moves
-    __slots__ = ("_row_splits", "_values")
-    _values: Array
-    _row_splits: Array
+    __slots__ = ()
 
     def __init__(self, values: ArrayLike, row_splits: ArrayLike) -> None:
         self._values = _as_values(values)
         self._row_splits = splits.as_row_splits(row_splits, len(self._values), self.device)
-
-    @classmethod
-    def _trusted(cls, values: Array, row_splits: Array) -> Self:
-        array = cls.__new__(cls)
-        array._values, array._row_splits = values, row_splits
-        return array
 
     @classmethod
     def from_row_splits(
@@ -101,6 +100,37 @@ class RaggedArray(Displayed):
             )
         return cls(values, row_splits)
 
+    @classmethod
+    def concatenate(cls, arrays: Iterable["RaggedArray"], axis: int = 0) -> Self:
+        """Copy ragged arrays into one.
+
+        Parameters
+        ----------
+        arrays : list of RaggedArray
+            At least one, on one device, with entries of one shape.
+        axis : {0, 1}
+            0 appends rows. 1 joins matching rows, so the arrays need equally many.
+
+        Examples
+        --------
+        >>> from raggedpc import RaggedArray
+        >>> a, b = RaggedArray.from_list([[1], [2, 3]]), RaggedArray.from_list([[4], []])
+        >>> [row.tolist() for row in RaggedArray.concatenate([a, b], axis=1)]
+        [[1, 4], [2, 3]]
+        """
+        axis = as_integer(axis, "axis", minimum=None)
+        if axis not in (0, 1):
+            raise ValueError(f"axis must be 0 (append rows) or 1 (join matching rows), got {axis}")
+        arrays = as_list(arrays, "arrays")
+        for at, array in enumerate(arrays):
+            if not isinstance(array, RaggedArray):
+                raise TypeError(f"arrays[{at}] must be a RaggedArray, got {type(array).__name__}")
+        if not arrays:
+            raise ValueError("arrays must hold at least one RaggedArray, got none")
+        values, _ = join_rows([array.values for array in arrays], "arrays")
+        arrange = join_matching_rows if axis else append_rows
+        return cls._trusted(*arrange(values, [array.counts for array in arrays]))
+
     @property
     def values(self) -> Array:
         """All rows end to end, shape (N, ...)."""
@@ -139,6 +169,21 @@ class RaggedArray(Displayed):
         _, positions, row_splits = splits.pick_rows(self._row_splits, row or key)
         values = splits.take(self._values, positions)
         return values if row else self._trusted(values, row_splits)
+
+    def broadcast(self, per_row: ArrayLike) -> Self:
+        """Spread `per_row`, shape (rows, ...), over these rows: one copy for each value.
+
+        Examples
+        --------
+        >>> from raggedpc import RaggedArray
+        >>> a = RaggedArray.from_list([[1, 3], [10]])
+        >>> (a - a.broadcast(a.mean())).values
+        array([-1.,  1.,  0.])
+        """
+        per_row = as_array(per_row, "per_row", self.device)
+        require_rows(per_row, "per_row", len(self), "row of the array")
+        values = splits.spread(per_row, self._row_splits, len(self._values))
+        return self._trusted(values, self._row_splits)
 
     def sum(self, *, fill: float = 0) -> Array:
         """The sum of each row, shape (rows, ...). An empty row gives `fill`.

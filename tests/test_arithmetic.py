@@ -1,0 +1,146 @@
+import operator
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from raggedpc import RaggedArray
+from tests.backends import host, rows
+
+NAMES = ["add", "sub", "mul", "truediv", "floordiv"]
+SPLITS = [0, 2, 2, 3]
+VALUES = np.array([[1, -2, 3], [4, 5, -6], [7, 8, 9]], np.float32)
+
+
+def ragged(backend, values=VALUES, row_splits=SPLITS):
+    return RaggedArray(backend.array(np.array(values)), row_splits)
+
+
+def assert_holds(array, expected, row_splits=SPLITS):
+    assert isinstance(array, RaggedArray)
+    assert host(array.row_splits).tolist() == row_splits
+    np.testing.assert_array_equal(host(array.values), expected, strict=True)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_operators_act_on_the_values(backend, name):
+    plain, in_place = getattr(operator, name), getattr(operator, f"i{name}")
+    column = VALUES[:, :1] * 2
+    operands = [
+        *[(same, same) for same in (2, 0.5, np.float64(4), [2, 4, 8])],
+        *[(backend.array(flat), flat) for flat in (VALUES[1], column, VALUES[::-1])],
+        (ragged(backend, VALUES[::-1]), VALUES[::-1]),
+        (ragged(backend, column[:, 0]), column),  # three values of three channels: by row
+    ]
+    for operand, flat in operands:
+        array = ragged(backend)
+        assert_holds(plain(array, operand), plain(VALUES, flat))
+        assert_holds(plain(operand, array), plain(flat, VALUES))
+        assert_holds(array, VALUES)
+        buffer = array.values
+        assert in_place(array, operand) is array
+        assert array.values is buffer
+        assert_holds(array, in_place(VALUES.copy(), flat))
+
+
+def test_integers_floor_and_keep_all_their_bits(backend):
+    array = ragged(backend, [-7, 7, 2**60])
+    assert_holds(array // 2, np.array([-4, 3, 2**59]))
+    assert_holds(array / 2, np.array([-3.5, 3.5, 2**59]))
+    assert_holds(array + (2**60 + 1), np.array([2**60 - 6, 2**60 + 8, 2**61 + 1]))
+
+
+def test_an_operand_may_overlap_the_values(backend):
+    array = ragged(backend)
+    array -= array.values[0]
+    assert_holds(array, VALUES - VALUES[0])
+
+
+@pytest.mark.filterwarnings("error")
+def test_only_integer_floor_division_refuses_zero(backend):
+    array = ragged(backend, [1, 0, -1])
+    for divide in (lambda: array // 0, lambda: 5 // array, lambda: array // array):
+        with pytest.raises(ValueError, match="integer division by zero"):
+            divide()
+    assert_holds(array / 0, np.array([np.inf, np.nan, -np.inf]))
+    assert_holds(ragged(backend, np.zeros(0, int), [0]) // 0, np.zeros(0, int), [0])
+
+
+@pytest.mark.parametrize(
+    ("name", "operand", "error", "message"),
+    [
+        ("ifloordiv", [2, 2, 0], ZeroDivisionError, "integer division by zero"),
+        ("itruediv", 2, TypeError, "float64 cannot go in values of int8"),
+        ("iadd", 300, ValueError, "does not fit"),
+        ("iadd", "3", TypeError, "numbers"),
+        ("iadd", [1, 2], ValueError, r"shape \(2,\), must broadcast"),
+        ("iadd", [[1], [2], [3]], ValueError, "keep their first axis"),
+        ("iadd", ([1, 2, 3], [0, 2, 3, 3]), ValueError, "row 1 has 0 entries in one and 1 in"),
+        ("iadd", ([1, 2, 3], [0, 3]), ValueError, "equal row_splits, got 3 and 1 rows"),
+        ("iadd", ([[1, 2]] * 3, SPLITS), ValueError, r"shape \(3, 2\) cannot go"),
+    ],
+)
+def test_a_failed_in_place_operator_changes_nothing(backend, name, operand, error, message):
+    values = np.array([4, 6, 8], np.int8)
+    array = ragged(backend, values)
+    if isinstance(operand, tuple):
+        operand = ragged(backend, *operand)
+    with pytest.raises(error, match=message):
+        getattr(operator, name)(array, operand)
+    assert_holds(array, values)
+
+
+def test_one_value_does_not_broadcast_to_many(backend):
+    with pytest.raises(ValueError, match=r"use \.broadcast"):
+        ragged(backend, [1], [0, 1, 1]) + backend.array([1, 2])
+
+
+def test_read_only_values_refuse_in_place():
+    array = RaggedArray(np.frombuffer(bytes(24)), SPLITS)
+    with pytest.raises(ValueError, match="read-only"):
+        array += 1
+
+
+def test_devices_do_not_mix(emulated):
+    on_host = RaggedArray(VALUES, SPLITS)
+    for mix in (
+        operator.add,
+        lambda a, b: a + b.values,
+        lambda *both: RaggedArray.concatenate(both),
+    ):
+        with pytest.raises(ValueError, match="is on cpu"):
+            mix(ragged(emulated), on_host)
+
+
+def test_broadcast_centres_each_row(backend):
+    array = ragged(backend)
+    centred = np.array([[-1.5, -3.5, 4.5], [1.5, 3.5, -4.5], [0, 0, 0]], np.float32)
+    assert_holds(array - array.broadcast(array.mean()), centred)
+    assert rows(array.broadcast([5, 6, 7])) == [[5, 5], [], [7]]
+    with pytest.raises(ValueError, match=r"per_row must have .* shape \(3, ...\)"):
+        array.broadcast([5, 6])
+
+
+@given(data=st.data(), num_rows=st.integers(0, 4))
+def test_concatenate_on_both_axes(backend, data, num_rows):
+    row = st.lists(st.integers(0, 99), max_size=3)
+    lists = data.draw(st.lists(st.lists(row, min_size=num_rows, max_size=num_rows), min_size=1))
+    arrays = [RaggedArray.from_list(each).to(backend.device) for each in lists]
+    assert rows(RaggedArray.concatenate(arrays)) == [row for each in lists for row in each]
+    joined = [[x for each in lists for x in each[at]] for at in range(num_rows)]
+    assert rows(RaggedArray.concatenate(arrays, axis=1)) == joined
+
+
+def test_concatenate_errors(backend):
+    array = ragged(backend)
+    with pytest.raises(ValueError, match=r"equally many rows, got \[3, 2\]"):
+        RaggedArray.concatenate([array, array[:2]], axis=1)
+    with pytest.raises(ValueError, match="agree in shape"):
+        RaggedArray.concatenate([array, ragged(backend, [1, 2, 3])])
+    with pytest.raises(ValueError, match="axis must be 0"):
+        RaggedArray.concatenate([array], axis=2)
+    with pytest.raises(ValueError, match="at least one"):
+        RaggedArray.concatenate([])
+    with pytest.raises(TypeError, match=r"arrays\[1\] must be a RaggedArray"):
+        RaggedArray.concatenate([array, [[1]]])
