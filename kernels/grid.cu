@@ -40,8 +40,8 @@ __device__ inline u64 spread_bits(u64 bits) {
 }
 
 // A thread owns one point, and writes the Morton code of its place within its cell. The codes only
-// make boxes tight, and no result depends on them. A cell wider than all the coordinates' range
-// would waste their bits, so that range is divided instead.
+// make boxes tight, and no result depends on them. A cell far wider than the coordinates' range
+// would waste their bits, so twice that range is divided instead: once would join its two ends.
 template <class Real>
 __global__ void codes_in_cells(const Real* __restrict__ points, i32 count,
                                const i64* __restrict__ row_splits, i64 num_clouds,
@@ -50,7 +50,7 @@ __global__ void codes_in_cells(const Real* __restrict__ points, i32 count,
   const i64 row = thread_index();
   if (row >= count) return;
   const double size = sizes[row_of_index(row_splits, num_clouds, row)];
-  const double width = lesser(size, double(*highest) - double(*lowest));
+  const double width = lesser(size, 2 * (double(*highest) - double(*lowest)));
   u64 code = 0;
   for (int axis = 0; axis < 3; ++axis) {
     const double place = points[3 * row + axis] / width;

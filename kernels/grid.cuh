@@ -9,7 +9,7 @@
 //     const Grid<Real> grid = GRID_FROM_PARAMETERS(Real);
 //     for_each_query(grid, grid.sorted, [&](i32 position, Point<Real> query, const Runs& runs) {
 //       const Ball<Real> ball{query, limit, METRIC_L2};
-//       for_each_neighbor(grid, runs, ball, [&](i32 position, Point<Real> point, bool accepted) {});
+//       for_each_neighbor(grid, runs, ball, [&](i32 at, Point<Real> point, bool accepted) {});
 //     });
 //   }
 //
@@ -131,6 +131,16 @@ __device__ inline i64 key_of_run(i64 key, int run, i32 bits) {
   return key + (run / 3 - 1) * (i64(1) << 2 * bits) + (run % 3 - 1) * (i64(1) << bits);
 }
 
+// lower_bound over at least one key, in fewer instructions: it counts in 32 bits, and all lanes
+// take the same number of steps.
+__device__ inline i32 keys_below(const i64* keys, i32 count, i64 key) {
+  i32 below = 0;
+  for (u32 left = count; left > 1; left -= left / 2) {
+    if (keys[below + i32(left / 2) - 1] < key) below += left / 2;
+  }
+  return below + (keys[below] < key);
+}
+
 // The candidates of one cell, held by a warp. They are numbered through the runs from 0 to `total`.
 struct Runs {
   i32 edge;  // Lane 2r holds where run r begins, and lane 2r + 1 where it ends.
@@ -158,7 +168,7 @@ __device__ inline Runs find_runs(const Grid<Real>& grid, i64 key) {
   Runs runs = {};
   if (lane < 2 * NUM_RUNS) {
     const i64 edge_key = key_of_run(key, lane / 2, grid.bits) + (lane % 2 ? 2 : -1);
-    runs.edge = i32(lower_bound(grid.sorted.keys, 0, grid.sorted.count, edge_key));
+    runs.edge = keys_below(grid.sorted.keys, grid.sorted.count, edge_key);
   }
 #pragma unroll
   for (int run = 0; run < NUM_RUNS; ++run) {

@@ -1,10 +1,10 @@
 // Greedy Poisson-disk sampling, without a neighbour graph.
 //
 // Points are sorted by cell, and within a cell by rank, the order in which the greedy loop visits
-// them. A cell's *head* is its first undecided point. In a round, `elect_heads` keeps each head that
-// no undecided point of an earlier rank is near, which the loop would keep too, and `strike_points`
-// drops what those winners are near. So no undecided point is ever near a kept one, and
-// `finish_in_order` can take over after any round.
+// them. A cell's *head* is its first undecided point. In a round, `elect_heads` keeps each head
+// that no undecided point of an earlier rank is near, which the loop would keep too, and
+// `strike_points` drops what those winners are near. So no undecided point is ever near a kept one,
+// and `finish_in_order` can take over after any round.
 #include "grid.cuh"
 
 constexpr int NUM_AROUND = 3 * NUM_RUNS;  // The cells around one, itself included.
@@ -38,10 +38,10 @@ __global__ void link_cells(const i64* __restrict__ cell_keys, i32 num_cells, i32
   const i64 cell = thread_index() % num_cells;
   if (run >= NUM_RUNS) return;
   const i64 first_key = key_of_run(cell_keys[cell], run, bits) - 1;
-  i64 next = lower_bound(cell_keys, 0, num_cells, first_key);
+  i32 next = keys_below(cell_keys, num_cells, first_key);
   for (int z = 0; z < 3; ++z) {
     const bool occupied = next < num_cells && cell_keys[next] == first_key + z;
-    table[i64(3 * run + z) * num_cells + cell] = occupied ? i32(next++) : NONE;
+    table[i64(3 * run + z) * num_cells + cell] = occupied ? next++ : NONE;
   }
 }
 
@@ -102,7 +102,8 @@ __global__ void strike_points(const Real* __restrict__ packed, const i32* __rest
   i32 bids_for = NONE;
   if (position < num_points && undecided[position]) {
     const i32 cell = cell_ids[position];
-    if (is_struck(cells, winners, i32(position), cell, cell_limits[cell])) undecided[position] = false;
+    const bool struck = is_struck(cells, winners, i32(position), cell, cell_limits[cell]);
+    if (struck) undecided[position] = false;
     else bids_for = cell;
   }
   // A survivor right after another of its cell cannot be the head, which spares crowded cells.
@@ -125,10 +126,15 @@ struct KeptLists {
   template <class Real>
   __device__ bool any_near(const Cells<Real>& cells, const Point<Real>& point, i32 cell,
                            Real limit) const {
-    for (int which = 0; which < NUM_AROUND; ++which) {
-      const i32 other = cells.around(cell, which);
-      if (other == NONE) continue;
-      for (i32 kept = last_of_cell[other]; kept != NONE; kept = previous[kept]) {
+    // A lone block has no other warps to hide its loads behind, so it issues them all at once.
+    i32 lasts[NUM_AROUND];
+#pragma unroll
+    for (int which = 0; which < NUM_AROUND; ++which) lasts[which] = cells.around(cell, which);
+#pragma unroll
+    for (i32& last : lasts) last = last == NONE ? NONE : last_of_cell[last];
+#pragma unroll
+    for (const i32 last : lasts) {
+      for (i32 kept = last; kept != NONE; kept = previous[kept]) {
         if (is_near(cells.points[kept], point, limit)) return true;
       }
     }

@@ -63,6 +63,7 @@ __global__ void fill_rows(GRID_PARAMETERS(Real), const i64* __restrict__ query_k
       indices[start + place] = row;
       if (scores) scores[start + place] = pair_score(load_point(points, row), query, metric);
     };
-    warp_write_sorted(collected, length, [](i32 a, i32 b) { return a < b; }, write);
+    // The sign of the difference adds into a rank in fewer instructions than a comparison does.
+    warp_write_sorted(collected, length, [](i32 a, i32 b) { return u32(a - b) >> 31; }, write);
   });
 }

@@ -51,8 +51,9 @@ __global__ void sort_short_rows(Index* indices, Real* scores, const i64* __restr
   const Row<Real, Index> row(indices, scores, row_splits, warp_index());
   if (row.length < 2 || row.length > MAX_WARP_ROW) return;
   Entry<Real, Index>* entries = rows_of_block[warp_in_block()];
-  for (int slot = lane_index(); slot < row.length; slot += WARP_SIZE) entries[slot] = row.load(slot);
-  warp_write_sorted(entries, int(row.length), EntryOrder{by_score},
+  const int length = int(row.length);
+  for (int slot = lane_index(); slot < length; slot += WARP_SIZE) entries[slot] = row.load(slot);
+  warp_write_sorted(entries, length, EntryOrder{by_score},
                     [&](int place, const Entry<Real, Index>& entry) { row.store(place, entry); });
 }
 
