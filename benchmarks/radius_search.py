@@ -78,7 +78,7 @@ def _peers(workload: Workload, threads: int) -> list[Peer]:
 
     def napf_search(napf: Any, across: int, leaf_size: int) -> Call:
         def search(cloud: NDArray[Any]) -> Any:
-            tree = napf.KDT(cloud, "L2", leaf_size, threads // across)
+            tree = napf.KDT(cloud, metric=2, leaf_size=leaf_size, nthread=threads // across)
             return tree.query_ball_point(cloud, radius**2, return_sorted=False)
 
         return partial(over_clouds, search, workload.clouds, across)

@@ -53,9 +53,18 @@ class Bench:
         self.report(Record("missing", self.operation, what, note=reason))
 
     def compare(
-        self, case: str, ours: Call, peers: Iterable[Peer], *, target: float | None = None
+        self,
+        case: str,
+        ours: Call,
+        peers: Iterable[Peer],
+        *,
+        target: float | None = None,
+        floor: float | None = 1.0,
     ) -> None:
-        """Check the peers' answers against ours, then time all. `target` is for the mean ratio."""
+        """Check the peers' answers against ours, then time all.
+
+        `target` is the least geometric mean of the operation's ratios, `floor` this case's least.
+        """
         if "speed" not in self.sections:
             return
         with self._reporting_errors(case):
@@ -71,7 +80,7 @@ class Bench:
             versions = {peer.module.split(".")[0]: version_of(peer.module) for peer, *_ in entries}
             ratio = min(times.values()) / seconds if times else None
             details = {"ours": seconds, "peers": times, "target": target, "versions": versions}
-            self.report(Record("speed", self.operation, case, ratio, 1.0, details))
+            self.report(Record("speed", self.operation, case, ratio, floor, details))
 
     def scaling(self, case: str, call: Call, *, target: float | None = None) -> None:
         """Time a call on one thread and on two."""

@@ -33,7 +33,7 @@ class Standing:
     def holds(self) -> bool | None:
         if self.target is None:
             return None
-        return self.mean >= self.target and min(self.ratios) >= 1
+        return self.mean >= self.target and all(case.holds is not False for case in self.cases)
 
 
 def standings(records: Iterable[Record]) -> list[Standing]:

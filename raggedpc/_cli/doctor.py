@@ -20,7 +20,7 @@ from raggedpc.datasets import SimulatedLidar, simulated_lidar
 
 _REQUIRED = ("numpy", "numba", "awkward")
 _EXTRAS = {
-    "io": ("laspy", "lazrs", "pyarrow"),
+    "io": ("laspy", "lazrs", "pyarrow", "lzf", "webencodings"),
     "viz": ("plotly",),
     "dask": ("dask", "distributed"),
     "torch": ("torch",),
@@ -125,7 +125,7 @@ def _gpus(cupy: Any) -> list[_Finding]:
     runtime = cupy.cuda.runtime
     driver, needed = runtime.driverGetVersion() // 1000, runtime.runtimeGetVersion() // 1000
     if driver == 0:
-        remedy = "on a machine with an NVIDIA GPU, install its driver; the CPU path needs neither"
+        remedy = "install the driver if you have an NVIDIA GPU; the CPU path needs none"
         return [_Finding("GPU", "no NVIDIA driver found", "missing", remedy)]
     if driver < needed:
         text = f"the driver supports CUDA {driver}, and this CuPy is for CUDA {needed}"
