@@ -28,7 +28,7 @@ def test_takes_the_highest_priorities_in_input_order(backend, clouds, seed):
     assert [cloud[:, 0].tolist() for cloud in sample.to_list()] == expected
 
 
-@pytest.mark.parametrize("method", ["random_sample"])
+@pytest.mark.parametrize("method", ["random_sample", "farthest_point_sample"])
 class TestNumSamples:
     @pytest.mark.parametrize(
         ("count", "expected"), [(0, [0, 0, 0]), (np.int32(2), [2, 0, 1]), (10**30, [3, 0, 1])]

@@ -6,10 +6,10 @@ outlier costs one more pass, and no input costs more than a pass for each digit 
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
 
 from raggedpc._backends.groups import groups_from_starts
 from raggedpc._backends.numba.compiling import helper, kernel, readonly, subroutine
+from raggedpc._backends.numba.simd import leading_zeros
 from raggedpc._backends.numba.threads import for_row_spans
 from raggedpc._backends.protocol.group_keys import Groups
 from raggedpc._basics.devices import Array
@@ -164,4 +164,4 @@ def _insertion_sort(words: Array) -> None:
 
 @helper
 def _bit_length(value: np.uint64) -> int:
-    return 64 - int(np.int64(leading_zeros(value)))
+    return 64 - leading_zeros(value)
