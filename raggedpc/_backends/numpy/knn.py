@@ -1,0 +1,172 @@
+"""The k nearest points: every query walks the tree depth first, all of them in step.
+
+Rounding is monotone, so the score of the gap between a query and a box is at most the score of
+any point in the box. Skipping boxes by it, and by their lowest index on a tie, loses nothing.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from raggedpc._backends.numpy.knn_tree import LEAF_SIZE, Tree, build_tree
+from raggedpc._backends.numpy.scores import score
+from raggedpc._backends.pairs import allocate_pairs
+from raggedpc._backends.protocol.pairs import Pairs, Queries
+from raggedpc._basics.devices import Array
+from raggedpc._basics.row_splits import rows_of
+
+__all__ = ["build_tree", "knn"]
+
+# Pairs tested in one step: enough to hide the interpreter, and a few megabytes of temporaries.
+_PAIRS_PER_STEP = 1 << 18
+
+
+def knn(tree: Tree, queries: Queries, k: int, index_dtype: np.dtype[Any]) -> Pairs:
+    everyone = np.arange(len(queries.points))
+    with np.errstate(over="ignore"):
+        counts = np.concatenate(
+            [_count(_Walk(tree, queries, rows), k) for rows in _chunks(everyone, LEAF_SIZE)]
+        )
+        pairs = allocate_pairs(counts, index_dtype, tree.points.dtype)
+        # Rows of about one length go together, so that work follows the pairs returned.
+        spans = np.maximum(1 << np.frexp(counts - 1)[1].astype(np.int64), LEAF_SIZE) * (counts > 0)
+        for span in np.unique(spans[counts > 0]).tolist():
+            for rows in _chunks(everyone[spans == span], span):
+                _fill(_Walk(tree, queries, rows), counts[rows], span, pairs)
+    return pairs
+
+
+def _chunks(rows: Array, span: int) -> Iterator[Array]:
+    size = max(_PAIRS_PER_STEP // span, 1)
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+def _precedes(scores: Array, indices: Array, other_scores: Array, other_indices: Array) -> Array:
+    return (scores < other_scores) | ((scores == other_scores) & (indices < other_indices))
+
+
+class _Walk:
+    """Some queries, here called walkers. Each wants only pairs that precede its bound."""
+
+    def __init__(self, tree: Tree, queries: Queries, rows: Array) -> None:
+        self.tree, self.queries, self.rows = tree, queries, rows
+        self.points = queries.points[rows]
+        clouds = rows_of(queries.row_splits, rows)
+        self.starts, self.stops = tree.row_splits[clouds], tree.row_splits[clouds + 1]
+        self.bound_scores = np.broadcast_to(queries.limits, len(queries.points))[rows]
+        self.bound_indices = np.full(len(rows), len(tree.points))
+
+    def run(self, visit: Callable[[Array, Array], Array]) -> None:
+        """Call `visit(walkers, nodes)` on wanted nodes, nearer first. It says which to open."""
+        tree, everyone = self.tree, np.arange(len(self.rows))
+        stacks = np.empty((len(everyone), len(tree.spans).bit_length()), np.int64)
+        gaps = np.zeros(stacks.shape, self.points.dtype)
+        stacks[:, 0] = self._roots()
+        heights = (self.starts < self.stops).astype(np.int64)
+        active = everyone
+        while len(active := active[heights[active] > 0]):
+            heights[active] -= 1
+            nodes = stacks[active, heights[active]]
+            wanted = self._wants(active, nodes, gaps[active, heights[active]])
+            walkers, nodes = active[wanted], nodes[wanted]
+            opened = visit(walkers, nodes)
+            walkers = walkers[opened]
+            for children, gap in self._far_then_near(walkers, nodes[opened]):
+                stacks[walkers, heights[walkers]] = children
+                gaps[walkers, heights[walkers]] = gap
+                inhabited = self.shares(walkers, children) > 0
+                heights[walkers] += inhabited & self._wants(walkers, children, gap)
+
+    def shares(self, walkers: Array, nodes: Array) -> Array:
+        """How many of each node's points are in the walker's cloud, where that is positive."""
+        starts = self.tree.starts[nodes]
+        stops = np.minimum(starts + self.tree.spans[nodes], self.stops[walkers])
+        return stops - np.maximum(starts, self.starts[walkers])
+
+    def farthest(self, walkers: Array, nodes: Array) -> Array:
+        """A score that no point of the node exceeds."""
+        points, lows, highs = self._boxes(walkers, nodes)
+        corners = np.where(points - lows > highs - points, lows, highs)
+        return score(self.queries.metric, corners, points)
+
+    def pairs(self, walkers: Array, nodes: Array, span: int) -> tuple[Array, Array, Array]:
+        """For `span` positions from each node's first: scores, indices, and which are its own."""
+        positions = self.tree.starts[nodes, None] + np.arange(span)
+        own = (positions >= self.starts[walkers, None]) & (positions < self.stops[walkers, None])
+        points = self.tree.points.take(positions, axis=0, mode="clip")
+        scores = score(self.queries.metric, points, self.points[walkers, None])
+        return scores, self.tree.indices.take(positions, mode="clip"), own
+
+    def _roots(self) -> Array:
+        """The smallest node that holds each walker's whole cloud."""
+        first, last = self.starts // LEAF_SIZE, (self.stops - 1) // LEAF_SIZE
+        return (len(self.tree.spans) // 2 + first) >> np.frexp(first ^ last)[1]
+
+    def _wants(self, walkers: Array, nodes: Array, gaps: Array) -> Array:
+        bounds = self.bound_scores[walkers], self.bound_indices[walkers]
+        return _precedes(gaps, self.tree.lowest_indices[nodes], *bounds)
+
+    def _far_then_near(self, walkers: Array, nodes: Array) -> Iterator[tuple[Array, Array]]:
+        left, right = 2 * nodes, 2 * nodes + 1
+        left_gaps, right_gaps = self._gaps(walkers, left), self._gaps(walkers, right)
+        lowest = self.tree.lowest_indices
+        left_is_near = _precedes(left_gaps, lowest[left], right_gaps, lowest[right])
+        for is_right in (left_is_near, ~left_is_near):
+            yield left + is_right, np.where(is_right, right_gaps, left_gaps)
+
+    def _gaps(self, walkers: Array, nodes: Array) -> Array:
+        points, lows, highs = self._boxes(walkers, nodes)
+        return score(self.queries.metric, np.minimum(np.maximum(points, lows), highs), points)
+
+    def _boxes(self, walkers: Array, nodes: Array) -> tuple[Array, Array, Array]:
+        lows, highs = self.tree.lows.take(nodes, axis=0), self.tree.highs.take(nodes, axis=0)
+        return self.points.take(walkers, axis=0), lows, highs
+
+
+def _count(walk: _Walk, k: int) -> Array:
+    """The length of each walker's row."""
+    counts = np.zeros(len(walk.rows), np.int64)
+    counts -= walk.queries.exclude_self  # a point is within any limit of itself
+
+    def visit(walkers: Array, nodes: Array) -> Array:
+        inside = walk.farthest(walkers, nodes) <= walk.bound_scores[walkers]
+        counts[walkers[inside]] += walk.shares(walkers[inside], nodes[inside])
+        is_leaf = walk.tree.spans[nodes] == LEAF_SIZE
+        scanning = walkers[is_leaf & ~inside]
+        scores, _, own = walk.pairs(scanning, nodes[is_leaf & ~inside], LEAF_SIZE)
+        counts[scanning] += (own & (scores <= walk.bound_scores[scanning, None])).sum(axis=1)
+        walk.bound_scores[walkers[counts[walkers] >= k]] = -1  # nothing precedes this
+        return ~(is_leaf | inside)
+
+    walk.run(visit)
+    return np.minimum(counts, k)
+
+
+def _fill(walk: _Walk, counts: Array, span: int, pairs: Pairs) -> None:
+    """Write rows of `counts <= span` pairs, merging in a node of `span` points at a time."""
+    width, nobody = int(counts.max()), len(walk.tree.points)
+    best_scores = np.repeat(walk.bound_scores[:, None], width, axis=1)
+    best_indices = np.full(best_scores.shape, nobody)
+
+    def visit(walkers: Array, nodes: Array) -> Array:
+        opened = walk.tree.spans[nodes] > span
+        walkers, nodes = walkers[~opened], nodes[~opened]
+        scores, indices, own = walk.pairs(walkers, nodes, span)
+        own &= np.arange(span) < walk.tree.spans[nodes, None]
+        if walk.queries.exclude_self:
+            own &= indices != walk.queries.first_point + walk.rows[walkers, None]
+        scores = np.hstack([best_scores[walkers], np.where(own, scores, np.inf)])
+        indices = np.hstack([best_indices[walkers], np.where(own, indices, nobody)])
+        best = np.lexsort((indices, scores))[:, :width]
+        best_scores[walkers] = np.take_along_axis(scores, best, axis=1)
+        best_indices[walkers] = np.take_along_axis(indices, best, axis=1)
+        walk.bound_scores[walkers] = best_scores[walkers, counts[walkers] - 1]
+        walk.bound_indices[walkers] = best_indices[walkers, counts[walkers] - 1]
+        return opened
+
+    walk.run(visit)
+    found = np.arange(width) < counts[:, None]
+    slots = (pairs.row_splits[walk.rows, None] + np.arange(width))[found]
+    pairs.indices[slots] = best_indices[found]
+    np.put(pairs.scores, slots, best_scores[found])

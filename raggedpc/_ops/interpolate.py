@@ -1,0 +1,67 @@
+"""Carrying values from points to queries, by inverse distance."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from raggedpc._backends.protocol.pairs import Pairs
+from raggedpc._basics.devices import Array, ArrayLike, as_array, namespace, on_own_device
+from raggedpc._basics.memory import require_memory
+from raggedpc._basics.row_splits import spread, take
+from raggedpc._basics.validation import require_rows
+from raggedpc._ops.knn import as_k, nearest_in_chunks
+from raggedpc._ops.queries import as_queries, query_points
+from raggedpc._types.ragged_array import RaggedArray
+from raggedpc._types.reduce_rows import reduce_rows
+
+# The float64 temporaries of the weights, in pairs' worth of memory. Each channel adds about one.
+_WEIGHT_COST = 3
+
+
+@on_own_device
+def interpolate(points: RaggedArray, values: ArrayLike, queries: Any, k: Any) -> Array:
+    k = as_k(k, points)
+    values = as_array(values, "values", points.device)
+    require_rows(values, "values", len(points.values), "point")
+    if values.dtype.kind not in "biuf" or values.dtype.itemsize > 8:
+        raise TypeError(f"values must be bools, integers or floats, got {values.dtype}")
+    rows = query_points(points, queries)
+    if rows is None:
+        raise TypeError("queries must be a RaggedPointCloud or a (Q, 3) array, got None")
+    _require_sources(points, rows)
+
+    shape = (len(rows.values), *values.shape[1:])
+    dtype = values.dtype if values.dtype.kind == "f" else np.dtype(np.float64)
+    size = math.prod(shape) * dtype.itemsize
+    require_memory(values, size, f"values of shape {shape}", "Interpolate fewer queries at a time.")
+    result = namespace(values).empty(shape, dtype)
+    if result.size:
+        table = values.reshape(len(values), -1)
+        search, pair_cost = as_queries(points, rows, None), _WEIGHT_COST + table.shape[1]
+        for chunk, pairs in nearest_in_chunks(points, search, k, pair_cost):
+            result[chunk] = _blend(table, pairs).reshape(-1, *shape[1:])
+    return result
+
+
+def _require_sources(points: RaggedArray, queries: RaggedArray) -> None:
+    stranded = (points.counts == 0) & (queries.counts > 0)
+    if stranded.any():
+        raise ValueError(
+            f"queries has points in cloud {int(namespace(stranded).argmax(stranded))}, where the "
+            "batch has none to take values from. Leave that cloud out of both."
+        )
+
+
+def _blend(table: Array, pairs: Pairs) -> Array:
+    """Each row's weighted mean of the (N, C) `table`, in float64."""
+    xp, splits = namespace(table), pairs.row_splits
+    distances = xp.sqrt(pairs.scores).astype(np.float64, copy=False)
+    nearest = distances[splits[:-1]]
+    with np.errstate(all="ignore"):
+        # Relative to the nearest point's, a weight is at most 1 and cannot overflow.
+        weights = spread(nearest, splits, len(distances))
+        weights = xp.where(distances == weights, 1.0, weights / distances)
+        weights /= spread(reduce_rows(weights, splits, "sum"), splits, len(distances))
+        blended = reduce_rows(take(table, pairs.indices) * weights[:, None], splits, "sum")
+    return xp.where((nearest == 0)[:, None], take(table, pairs.indices[splits[:-1]]), blended)
