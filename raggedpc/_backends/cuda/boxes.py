@@ -1,0 +1,81 @@
+"""Points in boxes, on the tree of ``kernels/knn_tree.cuh``: see ``kernels/boxes.cu``."""
+
+from typing import Any
+
+import numpy as np
+
+from raggedpc._backends.boxes import allocate_members
+from raggedpc._backends.cuda.knn_tree import build_tree
+from raggedpc._backends.cuda.launcher import REALS, WARP_SIZE, Kernel
+from raggedpc._backends.cuda.sort_rows import sort_rows
+from raggedpc._backends.protocol.boxes import Boxes
+from raggedpc._backends.protocol.pairs import Pairs
+from raggedpc._basics.devices import Array, namespace
+from raggedpc._basics.row_splits import splits_from_counts
+
+# Four of the nodes that the warps of one box take turns at, which evens out their shares.
+_POINTS_PER_WARP = 4096
+# About as many as the largest GPUs run at once.
+_COUNTING_WARPS = 8192
+# A box lists up to this many times the points that pooling needs. More means longer rows to sort,
+# and fewer means more trials to find the bound.
+_SURPLUS = 3
+
+_count_members = Kernel("boxes.cu", "count_members", REALS)
+_bound_members = Kernel("boxes.cu", "bound_members", REALS)
+_list_members = Kernel("boxes.cu", "list_members", REALS)
+_fill_slots = Kernel("boxes.cu", "fill_slots")
+_gather_slots = Kernel("boxes.cu", "gather_slots", (np.uint8, np.uint16, np.uint32))
+
+
+def points_in_boxes(points: Array, row_splits: Array, boxes: Boxes) -> Pairs:
+    scene = _scene(points, row_splits, boxes)
+    return _list(scene, points, _count(scene, points, boxes), None)
+
+
+def first_points(
+    points: Array, row_splits: Array, boxes: Boxes, num_samples: int
+) -> tuple[Array, Array]:
+    xp, num_boxes = namespace(points), len(boxes.frames)
+    scene = _scene(points, row_splits, boxes)
+    counts = _count(scene, points, boxes)
+    slots = xp.empty((num_boxes, num_samples), np.int64)
+    last_indices, kept = xp.empty(num_boxes, np.int32), xp.empty_like(counts)
+    room = _SURPLUS * num_samples + WARP_SIZE
+    _bound_members[points.dtype](
+        *scene, counts, num_samples, room, last_indices, kept, warps=num_boxes
+    )
+    members, member_splits, _ = _list(scene, points, kept, last_indices)
+    _fill_slots(members, member_splits, num_boxes, num_samples, slots, threads=slots.size)
+    return slots, counts
+
+
+def gather_slots(words: Array, slots: Array, counts: Array) -> Array:
+    width = words.shape[1]
+    gathered = namespace(words).empty((*slots.shape, width), words.dtype)
+    _gather_slots[words.dtype](words, width, slots, slots.size, gathered, threads=gathered.size)
+    return gathered
+
+
+def _scene(points: Array, row_splits: Array, boxes: Boxes) -> tuple[Any, ...]:
+    """The first arguments of the kernels that walk the tree."""
+    tree, num_clouds = build_tree(points, row_splits), len(row_splits) - 1
+    return (*tree, boxes.frames, boxes.row_splits, num_clouds, boxes.up_axis, len(boxes.frames))
+
+
+def _count(scene: tuple[Any, ...], points: Array, boxes: Boxes) -> Array:
+    num_boxes = len(boxes.frames)
+    counts = namespace(points).zeros(num_boxes, np.int64)
+    crew = 1 + min(len(points) // _POINTS_PER_WARP, _COUNTING_WARPS // num_boxes)
+    _count_members[points.dtype](*scene, crew, counts.view(np.uint64), warps=num_boxes * crew)
+    return counts
+
+
+def _list(scene: tuple[Any, ...], points: Array, counts: Array, last: Array | None) -> Pairs:
+    """The ascending rows of these lengths: each box's points, up to its `last` index if given."""
+    pairs = allocate_members(counts)
+    crew_splits = splits_from_counts((counts + (_POINTS_PER_WARP - 1)) // _POINTS_PER_WARP)
+    most_warps = len(counts) + len(pairs.indices) // _POINTS_PER_WARP  # spares a wait
+    cursors = pairs.row_splits.astype(np.uint64)
+    _list_members[points.dtype](*scene, crew_splits, last, cursors, pairs.indices, warps=most_warps)
+    return sort_rows(pairs, by_score=False)
