@@ -94,8 +94,13 @@ class _Recorder:
 class _OnlyTestsWithHardwareTwins:
     """A pytest plugin that keeps the tests which compute-sanitizer can run too."""
 
+    @pytest.hookimpl(tryfirst=True)  # Before `-m emulated` drops the twins.
     def pytest_collection_modifyitems(self, items):
-        items[:] = [item for item in items if "backend" in item.fixturenames]
+        def function_of(item):
+            return item.nodeid.partition("[")[0]
+
+        on_hardware = {function_of(item) for item in items if item.get_closest_marker("cuda")}
+        items[:] = [item for item in items if function_of(item) in on_hardware]
 
 
 def _pytest(arguments, *plugins):
