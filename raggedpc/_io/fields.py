@@ -30,6 +30,8 @@ NORMAL_NAMES = (
     ("normal_x", "normal_y", "normal_z"),
     ("normalx", "normaly", "normalz"),
 )
+NUMBER_TYPES = ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
+_FALLBACKS = {"b": ["u1"], "i": ["i4", "u4", "f8"], "u": ["u4", "f8"], "f": ["f4", "f8"]}
 _COMPONENT = re.compile(r"(.+)\[0\]")
 
 # A block of interleaved records stays in the cache while each of its fields is copied out.
@@ -54,17 +56,18 @@ def find_layout(names: Sequence[str]) -> Layout:
     if not has_coordinates(names):
         raise ValueError(f"the columns are {list(names)}, but x, y and z are needed")
 
+    # A name in lower case wins, so that a file may have both `intensity` and `Intensity`.
+    spelled = {name.lower(): name for name in reversed(free)} | {name: name for name in free}
+
     def find(*spellings: str) -> str | None:
-        # A name in lower case wins, so that a file may have both `intensity` and `Intensity`.
-        matches = (name for s in spellings for name in (s, *free) if name.lower() == s)
-        return next((name for name in matches if name in free), None)
+        return next((spelled[name] for name in spellings if name in spelled), None)
 
     layout: Layout = {"points": [free.pop(find(*axis) or "") for axis in _AXES]}
     if intensity := find(*_INTENSITY):
         layout["intensity"] = free.pop(intensity)
     for target, triples in (("colors", COLOR_NAMES), ("normals", NORMAL_NAMES)):
         for triple in triples:
-            found = [name for name in map(find, triple) if name]
+            found = [spelled[name] for name in triple if name in spelled]
             if len(found) == 3 and target not in free and target not in layout:
                 layout[target] = [free.pop(name) for name in found]
     for name in list(free):
@@ -93,6 +96,10 @@ def columns_of(entry: int | list[int]) -> list[int]:
     return entry if isinstance(entry, list) else [entry]
 
 
+def used_columns(layout: Layout) -> list[int]:
+    return sorted(column for entry in layout.values() for column in columns_of(entry))
+
+
 def assemble(
     layout: Layout,
     columns: Sequence[Array] | Mapping[int, Array],
@@ -103,14 +110,16 @@ def assemble(
     copies: list[tuple[Array, Array]] = []
     for name, entry in layout.items():
         parts = [columns[column] for column in columns_of(entry)]
+        if isinstance(entry, list) and any(
+            p.ndim != 1 or p.dtype.kind not in "biuf" for p in parts
+        ):
+            raise ValueError(f"each column of {name} must hold one number per point")
         dtype = np.result_type(*parts).newbyteorder("=")
         if name == "points":
             dtype = np.dtype("f4" if dtype.kind == "f" and dtype.itemsize <= 4 else "f8")
         if isinstance(entry, int):
             arrays[name] = np.empty(parts[0].shape, dtype)
             copies.append((arrays[name], parts[0]))
-        elif any(part.ndim != 1 for part in parts):
-            raise ValueError(f"each column of {name} must hold one number per point")
         else:
             arrays[name] = np.empty((len(parts[0]), len(parts)), dtype)
             copies.extend(zip(arrays[name].T, parts, strict=True))
@@ -136,7 +145,7 @@ def flatten(
     columns = list(zip("xyz", scan.points.T, strict=True))
     triples = {"colors": COLOR_NAMES[0], "normals": normal_names}
     for name, values in scan.attributes.items():
-        if values.dtype.kind not in "biuf" or values.ndim > 2 or 0 in values.shape[1:]:
+        if values.dtype.kind not in "biufU" or values.ndim > 2 or 0 in values.shape[1:]:
             raise cannot_hold(name, f"{values.dtype} of shape {values.shape}")
         if name in ("", SKIPPED) or (not spaces and re.search(r"[\s,;|\"]", name)):
             raise cannot_hold(name, "its name is not one plain word")
@@ -176,11 +185,10 @@ def storable(name: str, values: Array, dtypes: Sequence[str]) -> Array:
     """`values` in their own dtype if it is one of `dtypes`, else in the first that is exact."""
     if values.dtype.str[1:] in dtypes:
         return values
-    fallbacks = {"b": ["u1"], "f": ["f4", "f8"]}.get(values.dtype.kind, ["i4", "u4", "f8"])
-    for dtype in fallbacks:
+    for dtype in _FALLBACKS.get(values.dtype.kind, ()):
         if dtype in dtypes and (cast := exactly(values, dtype)) is not None:
             return cast
-    raise cannot_hold(name, f"its {values.dtype} values would change")
+    raise cannot_hold(name, f"no type of the format keeps its {values.dtype} values")
 
 
 def warn_of_lost_metadata(scan: Scan, path: object, kept: Sequence[str] = ()) -> None:

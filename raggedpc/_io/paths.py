@@ -31,7 +31,7 @@ def expand_paths(paths: Paths) -> list[Path]:
     never taken for a pattern.
     """
     if isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable):
-        return _expand(as_path(paths))  # type: ignore[arg-type]
+        return _expand(as_path(paths))
     files = [file for path in paths for file in _expand(as_path(path))]
     if not files:
         raise ValueError("paths is empty; give at least one file, glob or folder")

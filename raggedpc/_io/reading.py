@@ -72,6 +72,7 @@ def read_sources(parts: Sequence[tuple[Source, Sequence[int] | None]]) -> Ragged
         if count := len(batch.rows) - batches[-1].num_points:
             dropped[source.path] = count
     if len(batches) > 1:
+        batches = _with_empty_clouds_conformed(batches)
         _check_alike(batches, [source.path for source, _ in parts])
     _warn_of_dropped(dropped)
     return batches[0] if len(batches) == 1 else RaggedPointCloud.concatenate(batches)
@@ -164,11 +165,23 @@ def _finite_cloud(batch: Batch) -> RaggedPointCloud:
     return build(batch.rows.take(kept), np.searchsorted(kept, batch.row_splits))
 
 
+def _with_empty_clouds_conformed(batches: list[RaggedPointCloud]) -> list[RaggedPointCloud]:
+    """A file without points has no say in the attributes or the dtypes."""
+    model = next((batch for batch in batches if batch.num_points), batches[0])
+    nothing = Scan(model.points, model.attributes)[:0]
+    return [
+        batch
+        if batch.num_points
+        else _finite_cloud(Batch(nothing, batch.row_splits, batch.metadata))
+        for batch in batches
+    ]
+
+
 def _check_alike(batches: Sequence[RaggedPointCloud], paths: Sequence[Path]) -> None:
     def kinds(batch: RaggedPointCloud) -> dict[str, tuple[Any, ...]]:
         # Colours of two depths would share one array but not one scale.
         return {
-            name: (values.shape[1:], values.dtype.name if name == "colors" else None)
+            name: (values.shape[1:], values.dtype if name == "colors" else values.dtype.kind == "U")
             for name, values in batch.attributes.items()
         }
 
@@ -180,8 +193,8 @@ def _check_alike(batches: Sequence[RaggedPointCloud], paths: Sequence[Path]) -> 
             shared = [name for name in first if all(k.get(name) == first[name] for _, k in files)]
             raise ValueError(
                 f"{first_path} and {path} differ in the attributes {differing}: one lacks them, or "
-                f"has another shape or colour depth; pass attributes={shared} to load what all "
-                "files share"
+                f"has another shape, kind or colour depth; pass attributes={shared} to load what "
+                "all files share"
             )
 
 

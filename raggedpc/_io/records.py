@@ -28,6 +28,17 @@ def check_fits(count: int, size: int, available: int, what: str = "points") -> N
         )
 
 
+def check_no_more(stream: BinaryIO, count: int, size: int, end: int | None = None) -> None:
+    """Refuse a count so low that it would lose points. Zeros after the records are padding."""
+    start = stream.tell()
+    spare = (bytes_left(stream) if end is None else end - start) // size - count
+    if spare > 0:
+        stream.seek(count * size, os.SEEK_CUR)
+        if any(stream.read(size)):
+            raise ValueError(f"the header claims {count:,} points, but {spare:,} more follow")
+        stream.seek(start)
+
+
 def record_dtype(types: Sequence[DTypeLike]) -> np.dtype[Any]:
     """A packed record of these types. Its fields are numbered, as a file's names may repeat."""
     return np.dtype([(f"f{column}", dtype) for column, dtype in enumerate(types)])

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from raggedpc._basics.errors import require
-from raggedpc._io.fields import Layout, assemble, columns_of, exactly
+from raggedpc._io.fields import Layout, assemble, columns_of, exactly, used_columns
 from raggedpc._io.scan import Array, Scan, runs
 
 _NUMBER = re.compile(r"[+-]?((\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.I | re.A)
@@ -23,7 +23,7 @@ _WHOLE = re.compile(r"\d{1,18}", re.A)
 _TRAILING_COMMENT = re.compile(r"\s#(\s|$)")
 
 # One untidy line sends only its own block down the slow path.
-_BLOCK_LINES = 4096
+_BLOCK_LINES = 16384
 # No header of a real file comes near this.
 _HEADER_BYTES = 1 << 17
 _LARGEST_EXACT_INTEGER = 2**53
@@ -87,7 +87,7 @@ def excerpt(text: str) -> str:
 
 def split(line: str, delimiter: str | None) -> list[str]:
     """The cells of a line, unquoted. None splits at runs of white space."""
-    if "#" in line:
+    if "#" in line and '"' not in line:
         line = _TRAILING_COMMENT.split(line, maxsplit=1)[0]
     if '"' in line:
         if delimiter is None:
@@ -114,7 +114,8 @@ class Rows:
         """These columns as float64. A missing value is NaN."""
         wanted = list(columns)
         blocks = [self._block(run, wanted) for run in runs(len(self.lines), _BLOCK_LINES)]
-        return dict(zip(wanted, np.concatenate(blocks).T, strict=True))
+        table = np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
+        return dict(zip(wanted, table.T, strict=True))
 
     def integers(self, column: int, numbers: Array, dtype: np.dtype[Any]) -> Array | None:
         """A column from `numbers` in an integer dtype, or None if it does not fit."""
@@ -225,13 +226,15 @@ def scan_of(rows: Rows, layout: Layout) -> Scan:
     An attribute written in whole numbers throughout is int64, or for colours the smallest of
     uint8 and uint16 that holds it. Everything else is float64.
     """
-    columns = rows.numbers(sorted(c for entry in layout.values() for c in columns_of(entry)))
+    columns = rows.numbers(used_columns(layout))
     first = next((cells for _, cells in rows.cells(slice(None))), None)
     for name, entry in layout.items():
         group = columns_of(entry)
         if name in ("points", "normals") or first is None:
             continue
-        if not all(first[column].lstrip("+-").isdigit() for column in group):
+        is_whole = all(first[column].lstrip("+-").isdigit() for column in group)
+        # A colour of 255.0 is no fraction of 1, however it is written.
+        if not is_whole and not (name == "colors" and any((columns[c] > 1).any() for c in group)):
             continue
         for dtype in ("u1", "u2", "i8") if name in ("colors", "alpha") else ("i8", "u8"):
             whole = {c: rows.integers(c, columns[c], np.dtype(dtype)) for c in group}
@@ -239,3 +242,11 @@ def scan_of(rows: Rows, layout: Layout) -> Scan:
                 columns.update(whole)  # type: ignore[arg-type]
                 break
     return assemble(layout, columns)
+
+
+def write_rows(stream: BinaryIO, columns: Sequence[Array], delimiter: str) -> None:
+    """Numbers get the fewest digits that read back, as float64, to the same value."""
+    row_format = delimiter.join(["%s"] * len(columns)) + "\n"
+    for run in runs(len(columns[0]), _BLOCK_LINES):
+        rows = zip(*(column[run].tolist() for column in columns), strict=True)
+        stream.write("".join(row_format % row for row in rows).encode())

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
+
 from raggedpc._io import fields, text
-from raggedpc._io.scan import Scan, Source, runs, warn
+from raggedpc._io.scan import Array, Scan, Source
 
 # In order of preference; None is any run of white space.
 _DELIMITERS = (";", "|", "\t", ",", None)
@@ -18,13 +21,12 @@ _PTS_COLUMNS = {
     6: ("x", "y", "z", "red", "green", "blue"),
     7: ("x", "y", "z", "intensity", "red", "green", "blue"),
 }
-_UNIT = re.compile(r"\s*(\([^()]*\)|\[[^\[\]\d]*\])$")
+_UNIT = re.compile(r"(\([^()]*\)|\[[^\[\]\d]*\])$")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 # Titles and export details end long before this.
 _MOST_PREAMBLE_LINES = 1000
 # The rows from which the decimal mark and the columns of words are told.
-_SAMPLE_ROWS = 64
-_WRITE_ROWS = 16384
+_SAMPLE_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -39,14 +41,21 @@ def read(source: Source, max_points: int | None) -> Iterator[Scan]:
     table = _find_table(lines, source)
     claimed = _take_counts(lines, table.start, source.path)
     numbers = range(table.start + 1, len(lines) + 1)
-    rows = text.Rows(lines[table.start :], numbers, len(table.names), table.delimiter)
+    del lines[: table.start]
+    rows = text.Rows(lines, numbers, len(table.names), table.delimiter)
     sample = [cells for _, cells in rows.cells(slice(0, None, len(numbers) // _SAMPLE_ROWS + 1))]
-    layout = _numeric_layout(table.names, sample, source)
-    cells = [
-        row[c] for entry in layout.values() for c in fields.columns_of(entry) for row in sample
-    ]
-    rows = replace(rows, decimal_comma=_has_decimal_commas(cells, rows))
-    scan = text.scan_of(rows, layout)
+    layout = fields.picked_layout(table.names, source)
+    words = _word_columns(layout, sample)
+    numeric = {name: entry for name, entry in layout.items() if name not in words}
+    columns = [[row[column] for row in sample] for column in fields.used_columns(numeric)]
+    scan = text.scan_of(replace(rows, decimal_comma=_has_decimal_commas(columns, rows)), numeric)
+    if words:
+        cells = [row for _, row in rows.cells(slice(None))]
+        strings = {name: np.array([row[at] for row in cells]) for name, at in words.items()}
+        scan = replace(scan, attributes={**scan.attributes, **strings})
+    for axis, values in zip("xyz", scan.points.T, strict=True):
+        if len(values) and np.isnan(values[0]) and np.isnan(values).all():
+            raise ValueError(f"the column for {axis} has no values")
     if claimed is not None and claimed != len(scan):
         raise ValueError(
             f"the file claims {claimed:,} points, but has {len(scan):,}; it is truncated or its "
@@ -68,14 +77,10 @@ def write(stream: BinaryIO, path: Path, scan: Scan) -> None:
         header = f"{len(scan)}\n"
     elif suffix == ".xyz" and len(scan) and not scan.attributes:
         header = ""
-    dtypes = ("u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f4", "f8")
-    values = [fields.storable(name, column, dtypes) for name, column in columns.items()]
+    values = [_as_cells(name, column) for name, column in columns.items()]
     fields.warn_of_lost_metadata(scan, path)
     stream.write(header.encode())
-    row_format = delimiter.join(["%r"] * len(values)) + "\n"
-    for run in runs(len(scan), _WRITE_ROWS):
-        rows = zip(*(column[run].tolist() for column in values), strict=True)
-        stream.write("".join(row_format % row for row in rows).encode())
+    text.write_rows(stream, values, delimiter)
 
 
 def _find_table(lines: list[str], source: Source) -> _Table:
@@ -88,8 +93,8 @@ def _find_table(lines: list[str], source: Source) -> _Table:
         elif not text.is_comment(line) and (found := _as_row(line)):
             if first_row is None or (headers and first_row < headers[-1].start):
                 first_row = at
-            # Export details may hold numbers too, so only a row without words ends the search.
-            if not _count_words(found[1]):
+            # Export details may hold numbers too, so a row with words must also fit a header.
+            if not _count_words(found[1]) or (headers and len(headers[-1].names) == len(found[1])):
                 break
     row = None if first_row is None else _as_row(lines[first_row])
     for header in reversed(headers):
@@ -116,9 +121,9 @@ def _as_header(line: str, at: int) -> _Table | None:
             cells = [cell for cell in cells if not _UNIT.fullmatch(cell)]
         names = ["_".join(_UNIT.sub("", cell).split()) or fields.SKIPPED for cell in cells]
         if fields.has_coordinates(names) and not any(map(text.is_number, cells)):
-            lower = [name.lower() for name in names]
+            uses = Counter(name.lower() for name in names)
             # Letter case is kept only where it tells two columns apart.
-            names = [a if lower.count(a) == 1 else b for a, b in zip(lower, names, strict=True)]
+            names = [name.lower() if uses[name.lower()] == 1 else name for name in names]
             return _Table(at + 1, delimiter, names)
     return None
 
@@ -151,9 +156,8 @@ def _below_header(
         delimiter = row[0]
     if start < len(lines):
         below = text.split(lines[start], delimiter)
-        if _count_words(below) and not any(
-            cell[:1].isdigit() or cell[-1:].isdigit() for cell in below
-        ):
+        has_digits = any(cell[:1].isdigit() or text.is_number(cell) for cell in below)
+        if not has_digits:
             start += 1  # A row of units.
     return _Table(start, delimiter, names)
 
@@ -195,28 +199,42 @@ def _take_counts(lines: list[str], start: int, path: Path) -> int | None:
     return claimed
 
 
-def _numeric_layout(names: Sequence[str], sample: list[list[str]], source: Source) -> fields.Layout:
-    layout = fields.picked_layout(names, source)
-    wordy = [
-        name
-        for name, entry in layout.items()
-        if isinstance(entry, int)
-        and 2 * sum(text.is_number(row[entry]) for row in sample)
-        < sum(not text.is_missing(row[entry]) for row in sample)
-    ]
-    if wordy and source.attributes is None:
-        warn(f"{source.path}: left out the columns {wordy}, which hold words and not numbers")
-        return {name: entry for name, entry in layout.items() if name not in wordy}
-    return layout
+def _word_columns(layout: fields.Layout, sample: list[list[str]]) -> dict[str, int]:
+    """The columns that are mostly words. A few among numbers are mistakes, to be reported."""
+    singles = {name: entry for name, entry in layout.items() if isinstance(entry, int)}
+    cells = {name: [row[column] for row in sample] for name, column in singles.items()}
+    return {
+        name: column
+        for name, column in singles.items()
+        if _count_words(cells[name]) > sum(map(text.is_number, cells[name]))
+    }
 
 
-def _has_decimal_commas(cells: list[str], rows: text.Rows) -> bool:
-    commas = [cell for cell in cells if "," in cell and text.is_number(cell)]
-    if len(commas) <= sum("." in cell for cell in cells):
+def _has_decimal_commas(columns: list[list[str]], rows: text.Rows) -> bool:
+    """Tell the decimal mark from a sample of each column's cells."""
+    cells = [cell for column in columns for cell in column if text.is_number(cell)]
+    commas = [cell for cell in cells if "," in cell]
+    num_dots = sum("." in cell for cell in cells)
+    if not commas and not num_dots:
+        return rows.delimiter != "," and any("," in line for line in rows.lines)
+    if len(commas) <= num_dots:
         return False
-    if rows.delimiter == "," and all(map(_THOUSANDS.fullmatch, commas)):
+    # Small numbers without a comma beside 1,234 suggest thousands; semicolons suggest decimals.
+    mixed = any(0 < sum("," in cell for cell in column) < len(column) for column in columns)
+    doubtful = rows.delimiter == "," or (mixed and rows.delimiter != ";")
+    if doubtful and all(map(_THOUSANDS.fullmatch, commas)):
         raise ValueError(
             f"the comma in {commas[0]!r} may mark decimals or thousands; save the numbers with a "
             "decimal point and no thousands separator"
         )
     return True
+
+
+def _as_cells(name: str, column: Array) -> Array:
+    """A column whose values print as cells that read back the same."""
+    if column.dtype.kind != "U":
+        return fields.storable(name, column, fields.NUMBER_TYPES)
+    words = column.tolist()
+    if not all(word.isprintable() and word == word.strip() for word in words):
+        raise fields.cannot_hold(name, "a value has a line break, or space at either end")
+    return np.array(['"' + word.replace('"', '""') + '"' for word in words], np.str_)

@@ -49,11 +49,7 @@ def _map(path: Path) -> np.memmap[Any, Any]:
         raise ValueError(
             f"the file is truncated, its header is wrong, or it is no .npy of numbers ({error})"
         ) from error
-    names = array.dtype.names
-    numeric = all(array.dtype[axis].kind in "iuf" for axis in names or () if axis.lower() in "xyz")
-    if not (
-        array.ndim == 1 and numeric if names else array.ndim == 2 and array.dtype.kind in "iuf"
-    ):
+    if array.ndim != (1 if array.dtype.names else 2):
         raise ValueError(
             f"the array must be (N, columns) of real numbers, or structured with x, y and z, got "
             f"{array.dtype} of shape {array.shape}"

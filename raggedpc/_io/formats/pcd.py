@@ -12,10 +12,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from raggedpc._basics.errors import require
+from raggedpc._basics.validation import as_choice
 from raggedpc._io import fields, records, text
 from raggedpc._io.scan import Array, Scan, Source, Summary
 
-_TYPES = ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
 _ENCODINGS = ("ascii", "binary", "binary_compressed")
 _NO_VIEWPOINT = [0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0]
 _SIZES = struct.Struct("<II")
@@ -67,13 +67,15 @@ def write(stream: BinaryIO, path: Path, scan: Scan) -> None:
     flat = fields.flatten(
         _pack_colors(scan), normal_names=fields.NORMAL_NAMES[1], keep_vectors=True
     )
-    columns = {name: fields.storable(name, column, _TYPES) for name, column in flat.items()}
+    columns = {
+        name: fields.storable(name, column, fields.NUMBER_TYPES) for name, column in flat.items()
+    }
     viewpoint = np.asarray(scan.metadata.get("viewpoint", _NO_VIEWPOINT))
     has_pose = viewpoint.shape == (7,) and viewpoint.dtype.kind in "iuf"
     fields.warn_of_lost_metadata(scan, path, kept=["viewpoint"] if has_pose else [])
-    size = len(scan) * records.packed_dtype(columns).itemsize
-    # The sizes before compressed data are 32 bits wide.
-    compress = scan.metadata.get("pcd_data") == "binary_compressed" and 0 < size < 2**31
+    encoding = _choose_encoding(scan, len(scan) * records.packed_dtype(columns).itemsize)
+    if encoding == "ascii" and "rgb" in columns and columns["rgb"].ndim == 1:
+        columns["rgb"] = columns["rgb"].view("<u4")  # As floats, most colours are subnormal.
     header = {
         "VERSION": ["0.7"],
         "FIELDS": list(columns),
@@ -84,19 +86,29 @@ def write(stream: BinaryIO, path: Path, scan: Scan) -> None:
         "HEIGHT": [1],
         "VIEWPOINT": viewpoint.tolist() if has_pose else _NO_VIEWPOINT,
         "POINTS": [len(scan)],
-        "DATA": ["binary_compressed" if compress else "binary"],
+        "DATA": [encoding],
     }
     for key, values in header.items():
-        stream.write(f"{key} {' '.join(map(str, values))}\n".encode())  # type: ignore[call-overload]
-    if not compress:
+        stream.write(f"{key} {' '.join(map(str, values))}\n".encode())
+    if encoding == "ascii":
+        scalars = [part for column in columns.values() for part in np.atleast_2d(column.T)]
+        text.write_rows(stream, scalars, " ")
+    elif encoding == "binary":
         records.write_records(stream, columns)
-        return
-    data = b"".join(
-        part.astype(part.dtype.newbyteorder("<")).tobytes() for part in columns.values()
-    )
-    # Data that does not compress grows by one byte in 32.
-    packed = require("lzf", "io").compress(data, size + size // 16 + 16)
-    stream.write(_SIZES.pack(len(packed), size) + packed)
+    else:
+        data = b"".join(c.astype(c.dtype.newbyteorder("<")).tobytes() for c in columns.values())
+        # Data that does not compress grows by one byte in 32.
+        packed = require("lzf", "io").compress(data, len(data) + len(data) // 16 + 16)
+        stream.write(_SIZES.pack(len(packed), len(data)) + packed)
+
+
+def _choose_encoding(scan: Scan, size: int) -> str:
+    # Open3D's read_point_cloud takes binary float64 for zeros, and reads it correctly as text.
+    vectors = scan.points, scan.attributes.get("normals", scan.points)
+    default = "ascii" if any(vector.dtype == np.float64 for vector in vectors) else "binary"
+    encoding = as_choice(scan.metadata.get("pcd_data", default), "metadata['pcd_data']", _ENCODINGS)
+    # The sizes before compressed data are 32 bits wide, and LZF takes no empty input.
+    return "binary" if encoding == "binary_compressed" and not 0 < size < 2**31 else encoding
 
 
 def _pack_colors(scan: Scan) -> Scan:
@@ -148,7 +160,7 @@ def _field_dtypes(entries: dict[str, list[str]], num_fields: int) -> list[np.dty
     dtypes = []
     for kind, size, count in zip(kinds, sizes, counts, strict=True):
         code = kind.lower() + size
-        if code not in _TYPES:
+        if code not in fields.NUMBER_TYPES:
             raise ValueError(f"no field can have TYPE {text.excerpt(kind)} and SIZE {size}")
         dtypes.append(np.dtype(("<" + code, (count,) if count > 1 else ())))
     return dtypes
@@ -175,6 +187,7 @@ def _read_columns(
         yield _text_columns(path, header)
     elif header.encoding == "binary" or header.count == 0:
         dtype = records.record_dtype(header.dtypes)
+        records.check_no_more(stream, header.count, dtype.itemsize)
         for rows in records.read_records(stream, dtype, header.count, max_points):
             yield records.record_columns(rows)
     else:

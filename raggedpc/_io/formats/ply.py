@@ -61,7 +61,7 @@ class _Header:
     num_lines: int
     before: list[_Element]
     vertex: _Element
-    after: list[_Element]
+    ends_with_vertices: bool
 
 
 def read(source: Source, max_points: int | None) -> Iterator[Scan]:
@@ -76,12 +76,8 @@ def read(source: Source, max_points: int | None) -> Iterator[Scan]:
         for element in header.before:
             _skip(stream, element, "big" if "big" in header.encoding else "little")
         dtype = records.record_dtype(dtypes)
-        spare = records.bytes_left(stream) // dtype.itemsize - vertex.count
-        # A line end or padding after the data is harmless, but whole points would be lost.
-        if spare > 0 and not any(element.count for element in header.after):
-            raise ValueError(
-                f"the header claims {vertex.count:,} points, but {spare:,} more follow"
-            )
+        if header.ends_with_vertices:
+            records.check_no_more(stream, vertex.count, dtype.itemsize)
         for rows in records.read_records(stream, dtype, vertex.count, max_points):
             yield fields.assemble(layout, records.record_columns(rows))
 
@@ -124,7 +120,8 @@ def _read_header(stream: BinaryIO) -> _Header:
         for element in elements:
             records.check_fits(element.count, element.least_size, available, f"{element.name} rows")
             available -= element.count * element.least_size
-    return _Header(encoding, len(lines), elements[:at], elements[at], elements[at + 1 :])
+    is_last = not any(element.count for element in elements[at + 1 :])
+    return _Header(encoding, len(lines), elements[:at], elements[at], is_last)
 
 
 def _parse_header(lines: list[list[str]]) -> tuple[str, list[_Element]]:
@@ -156,8 +153,7 @@ def _text_rows(path: Path, header: _Header) -> text.Rows:
     start = header.num_lines
     if skipped := sum(element.count for element in header.before):
         start = text.declared_rows(lines, start, skipped, 0).line_numbers[-1]
-    vertex = header.vertex
-    last = not any(element.count for element in header.after)
+    vertex, last = header.vertex, header.ends_with_vertices
     return text.declared_rows(lines, start, vertex.count, len(vertex.properties), last=last)
 
 

@@ -18,6 +18,8 @@ _HEADER_START = struct.Struct("<4s21xB68xHII")
 _EXTENDED_RECORD = struct.Struct("<20xQ32x")
 _RECORD_HEADER_BYTES = 54
 _CHUNK_TABLE = struct.Struct("<II")
+# How many layers the standard fields of each newer point format compress into.
+_LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}
 _OFFSET = struct.Struct("<q")
 # The parallel decompressor reserves a whole chunk at once. Writers use 50,000 points.
 _MOST_PARALLEL_CHUNK_POINTS = 1 << 20
@@ -65,7 +67,12 @@ def read_header(stream: BinaryIO) -> Any:
     if not header.are_points_compressed:
         end = header.start_of_first_evlr if header.number_of_evlrs else size
         records.check_fits(header.point_count, header.point_format.size, end - points_start)
-    elif header.point_count:
+        stream.seek(points_start)
+        waveforms = header.start_of_waveform_data_packet_record or end
+        records.check_no_more(
+            stream, header.point_count, header.point_format.size, min(end, waveforms)
+        )
+    elif header.point_count or size > points_start + _OFFSET.size:
         _check_chunks(stream, header, size)
     stream.seek(points_start)
     return header
@@ -100,12 +107,28 @@ def _check_chunks(stream: BinaryIO, header: Any, size: int) -> None:
     stream.seek(start)
     chunks = lazrs.read_chunk_table(stream, layout)
     records.check_fits(sum(length for _, length in chunks), 1, size - start, "compressed bytes")
+    if header.point_format.id in _LAYERS:
+        _check_layers(stream, header, [length for _, length in chunks])
     room = sum(points for points, _ in chunks)
-    if header.point_count > room:
+    filled = [points for points, length in chunks if points and length > layout.item_size()]
+    least = sum(filled[:-1]) + bool(filled)  # Only the last chunk may be partly full.
+    if not least <= header.point_count <= room:
         raise ValueError(
-            f"the header claims {header.point_count:,} points, but the compressed chunks hold at "
-            f"most {room:,}"
+            f"the header claims {header.point_count:,} points, but the compressed chunks hold "
+            f"from {least:,} to {room:,}"
         )
+
+
+def _check_layers(stream: BinaryIO, header: Any, chunk_lengths: list[int]) -> None:
+    """After its first point and a count, a chunk lists its layers' sizes, which lazrs allocates."""
+    point_format = header.point_format
+    sizes = struct.Struct(f"<4x{_LAYERS[point_format.id] + point_format.num_extra_bytes}I")
+    position = header.offset_to_point_data + _OFFSET.size
+    for length in chunk_lengths:
+        if length > point_format.size:
+            claimed = sum(_unpack(stream, position + point_format.size, sizes))
+            records.check_fits(claimed, 1, length, "bytes in a compressed chunk")
+        position += length
 
 
 def _unpack(stream: BinaryIO, position: int, layout: struct.Struct) -> tuple[Any, ...]:

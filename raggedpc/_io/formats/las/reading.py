@@ -23,32 +23,11 @@ def read(source: Source, max_points: int | None) -> Iterator[Scan]:
     with open(source.path, "rb") as stream, library.library_errors():
         header = library.read_header(stream)
         description = metadata.describe(header)
-        point_format = header.point_format
-        dimensions = {dimension.name: dimension for dimension in point_format.dimensions}
-        bit_fields = library.laspy().point.dims.get_sub_fields_dict(point_format.id)
-        replaced = _replaced_names(list(dimensions))
-        layout = fields.picked_layout([_column_name(name, replaced) for name in dimensions], source)
-        names = list(dimensions)
+        names = list(header.point_format.dimension_names)
+        replaced = _replaced_names(names)
+        layout = fields.picked_layout([_column_name(name, replaced) for name in names], source)
         for rows in _read_records(stream, header, max_points):
-            packed: dict[str, Array] = {}
-            columns = {}
-            for column in (c for entry in layout.values() for c in fields.columns_of(entry)):
-                name = names[column]
-                if name in bit_fields:
-                    byte, field = bit_fields[name]
-                    if byte not in packed:
-                        packed[byte] = np.ascontiguousarray(rows[byte])
-                    columns[column] = _bits(packed[byte], field.mask)
-                elif column < 3:
-                    columns[column] = _scaled(
-                        rows[name], header.scales[column], header.offsets[column]
-                    )
-                elif dimensions[name].scales is None and dimensions[name].offsets is None:
-                    columns[column] = rows[name]
-                else:
-                    columns[column] = _scaled(
-                        rows[name], dimensions[name].scales, dimensions[name].offsets
-                    )
+            columns = _unpack(rows, header, fields.used_columns(layout))
             yield fields.assemble(layout, columns, description)
 
 
@@ -70,6 +49,28 @@ def _column_name(name: str, replaced: set[str]) -> str:
     if name in replaced:
         return fields.SKIPPED
     return name.lower() if name in ("X", "Y", "Z") else name.removeprefix(STAND_IN)
+
+
+def _unpack(rows: Array, header: Any, wanted: list[int]) -> dict[int, Array]:
+    """The values of these dimensions, with bit fields taken apart and scales applied."""
+    bit_fields = library.laspy().point.dims.get_sub_fields_dict(header.point_format.id)
+    bytes_of_bits: dict[str, Array] = {}
+    columns = {}
+    for column in wanted:
+        dimension = header.point_format.dimensions[column]
+        name = dimension.name
+        if column < 3:
+            columns[column] = _scaled(rows[name], header.scales[column], header.offsets[column])
+        elif dimension.is_standard and name in bit_fields:
+            byte, field = bit_fields[name]
+            if byte not in bytes_of_bits:
+                bytes_of_bits[byte] = np.ascontiguousarray(rows[byte])
+            columns[column] = _bits(bytes_of_bits[byte], field.mask)
+        elif dimension.scales is None and dimension.offsets is None:
+            columns[column] = rows[name]
+        else:
+            columns[column] = _scaled(rows[name], dimension.scales, dimension.offsets)
+    return columns
 
 
 def _bits(packed: Array, mask: int) -> Array:

@@ -15,7 +15,6 @@ from raggedpc._io.formats.las import library, metadata
 from raggedpc._io.formats.las.reading import STAND_IN
 from raggedpc._io.scan import Array, Scan, runs, warn
 
-_EXTRA_TYPES = ("u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f4", "f8")
 _MOST_NAME_BYTES = 32
 _MOST_STEPS = 2**31 - 2
 _WITH_COLORS = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}
@@ -112,7 +111,7 @@ class Writer:
             replace(scan, attributes=attributes), normal_names=normal_names, spaces=True
         )
         scalars = {
-            name: fields.storable(name, values, _EXTRA_TYPES)
+            name: fields.storable(name, values, fields.NUMBER_TYPES)
             for name, values in list(flat.items())[3:]
         }
         columns = scalars | vectors

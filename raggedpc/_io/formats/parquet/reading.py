@@ -151,7 +151,7 @@ def _read_table(file: Any, source: Source, max_points: int | None) -> Iterator[S
     layout = fields.picked_layout(numeric, source)
     if source.attributes is None and (others := [n for n in columns.names if n not in numeric]):
         warn(f"{source.path}: left out the columns {others}, which do not hold single numbers")
-    used = {c: numeric[c] for entry in layout.values() for c in fields.columns_of(entry)}
+    used = {column: numeric[column] for column in fields.used_columns(layout)}
     tables = file.iter_batches(max_points or _TABLE_CHUNK_ROWS, columns=list(used.values()))
     for table in tables if file.metadata.num_rows else [columns.empty_table()]:
         # Missing values become NaN.
