@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from raggedpc._backends.cuda.launcher import INDICES, REALS, Kernel
+from raggedpc._backends.cuda.partials import slots_by_span
 from raggedpc._backends.protocol.reduce_rows import CHUNK, REDUCTIONS, accumulator
 from raggedpc._basics.devices import Array, namespace
 
@@ -25,20 +26,12 @@ def reduce_rows(
     source = (values, indices, row_splits, rows, entries, channels)
     code = REDUCTIONS.index(how)
 
-    slots = {span: 2 * (entries // span + 1) for span in _spans(entries)}
+    slots = slots_by_span(entries, CHUNK)
     partials = xp.empty((sum(slots.values()), channels), accumulator(values.dtype))
     for span, count in slots.items():
-        _fold_pieces[types](*source, span, code, partials, threads=count * channels)
+        _fold_pieces[types](*source, code, partials, span, threads=count * channels)
 
     out = xp.empty((rows, channels), dtype)
     outputs = (out, None) if dtype == values.dtype else (None, out)
     _finish_rows[types](*source, code, partials, *outputs, threads=out.size)
     return out
-
-
-def _spans(entries: int) -> list[int]:
-    """How many entries a partial covers at each level. Three serve up to 2**32 entries."""
-    spans = [CHUNK, CHUNK**2, CHUNK**3]
-    while spans[-1] * CHUNK < entries:
-        spans.append(spans[-1] * CHUNK)
-    return spans
