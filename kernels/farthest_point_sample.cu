@@ -72,7 +72,8 @@ __device__ inline void make_picks(const Real* points, i64 pick, i64 begin, i64 e
   for (i64 slot = begin;; ++slot) {
     if (threadIdx.x == 0) picks[slot] = pick;
     if (slot + 1 == end) return;
-    const Candidate<Real> next = block_farthest(update(point_at(points, pick), slot == begin), slot);
+    const Candidate<Real> own = update(point_at(points, pick), slot == begin);
+    const Candidate<Real> next = block_farthest(own, slot);
     if (next.distance == 0) return;
     pick = next.index;
   }
@@ -141,7 +142,7 @@ struct Level {
 // i owns leaf i of each branch and point i of each leaf. A node that two clouds share has a slot
 // for each, at node + cloud.
 template <class Real>
-__global__ void __launch_bounds__(MAX_THREADS)
+__global__ void __launch_bounds__(MAX_THREADS, 1)
     walk_clouds(const i64* clouds, const Real* __restrict__ points, const i64* row_splits,
                 const i64* starts, const i64* pick_splits, Real* __restrict__ distances, i64* picks,
                 const Real* __restrict__ coordinates, const i32* __restrict__ indices,

@@ -158,9 +158,9 @@ def test_to_dense_without_voxels(backend, clouds):
         (2.0, [1], (2, 3, 3), ValueError, r"does not hold the voxel \(2, 0, 0\)"),
         (0.0, [1, 2], (2, 2, 2), ValueError, "one row per voxel"),
         (0.0, [[[1]]], (2, 2, 2), ValueError, r"values must have shape \(V, C\)"),
-        (0.0, [1], (2, 2), ValueError, "three positive integers"),
-        (0.0, [1], (2, 0, 2), ValueError, "three positive integers"),
-        (0.0, [1], (2.0, 2, 2), TypeError, "shape must be integers"),
+        (0.0, [1], (2, 2), ValueError, "three numbers of voxels"),
+        (0.0, [1], (2, 0, 2), ValueError, "shape must be at least 1"),
+        (0.0, [1], (2.0, 2, 2), TypeError, "shape must be an integer"),
         (0.0, [1], (10**7,) * 3, MemoryError, "larger voxels"),
     ],
 )

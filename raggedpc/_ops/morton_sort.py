@@ -33,14 +33,15 @@ def morton_order(points: RaggedArray, voxel_size: ArrayLike) -> Array:
     for word, shift in zip(codes, shifts, strict=True):
         for axis in offsets:
             word <<= np.uint64(1)
-            word |= _spread_bits(axis >> np.uint64(shift))
+            word |= _spread_bits(axis >> np.uint64(shift), width - shift)
     return group_keys(codes.view(np.int64), points.row_splits).indices
 
 
-def _spread_bits(values: Array) -> Array:
-    """Move bit i to bit 3 i, in place, for the bits that fit a word."""
+def _spread_bits(values: Array, width: int) -> Array:
+    """Move bit i to bit 3 i, in place, for those of the `width` bits that fit a word."""
     values &= np.uint64(2**_BITS_PER_WORD - 1)
     for distance, mask in _SPREAD_STEPS:
-        values |= values << np.uint64(distance)
-        values &= np.uint64(mask)
+        if width > distance // 2:  # the lowest bit that this step moves
+            values |= values << np.uint64(distance)
+            values &= np.uint64(mask)
     return values

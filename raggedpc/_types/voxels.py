@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from raggedpc._basics.devices import Array, ArrayLike, as_array, namespace, on_own_device, to_host
+from raggedpc._basics.grid_shape import as_grid_shape
 from raggedpc._basics.memory import require_memory
 from raggedpc._basics.row_splits import row_ids
-from raggedpc._basics.validation import as_integers, require_rows
+from raggedpc._basics.validation import require_rows
 from raggedpc._types.index_rows import IndexRows
 
 
@@ -92,15 +93,12 @@ class Voxels(IndexRows):
         return grid
 
     def _as_covering_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
-        sides = to_host(as_integers(shape, "shape"))
-        if sides.shape != (3,) or (sides < 1).any():
-            raise ValueError(f"shape must be three positive integers (X, Y, Z), got {shape}")
-        xp = namespace(self.coords)
+        sides, xp = as_grid_shape(shape), namespace(self.coords)
         outside = ((self.coords < 0) | (self.coords >= xp.asarray(sides))).reshape(-1)
         if outside.any():
             voxel = tuple(to_host(self.coords[int(xp.argmax(outside)) // 3]).tolist())
             raise ValueError(
-                f"shape {tuple(sides.tolist())} does not hold the voxel {voxel}. A grid starts at "
+                f"shape {sides} does not hold the voxel {voxel}. A grid starts at "
                 "voxel (0, 0, 0): move origin to the lowest corner, enlarge shape, or crop first."
             )
-        return tuple(sides.tolist())
+        return sides

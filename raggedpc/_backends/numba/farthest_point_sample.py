@@ -51,6 +51,9 @@ def pick_farthest(points: Array, row_splits: Array, starts: Array, pick_splits: 
 
 
 def _sample_by_tree(cloud: Array, start: int, picks: Array) -> None:
+    picks[0] = start
+    if np.array_equal(cloud[1:], cloud[:-1]):  # all are duplicates of it, which needs no tree
+        return
     tree = build_tree(cloud, np.array([0, len(cloud)], np.int64))
     # Padding is at distance zero, so it is never picked.
     distances = np.where(tree.indices < MAX_INT32, *cloud.dtype.type([np.inf, 0]))
@@ -58,9 +61,7 @@ def _sample_by_tree(cloud: Array, start: int, picks: Array) -> None:
     queue = np.empty(reaches.size + LANES + 1, np.int32)
     level_ends = np.empty(len(tree.level_starts) + 1, np.int64)
     farthest = tree.lowest_indices.copy()
-    _walk_cloud(
-        readonly(cloud), tree, start, distances, reaches, farthest, queue, level_ends, picks
-    )
+    _walk_cloud(readonly(cloud), tree, distances, reaches, farthest, queue, level_ends, picks)
 
 
 @kernel
@@ -107,7 +108,6 @@ def _scan(scratch: Array, size: int, x: float, y: float, z: float) -> tuple[floa
 def _walk_cloud(
     cloud: Array,
     tree: Tree,
-    pick: int,
     distances: Array,
     reaches: Array,
     farthest: Array,
@@ -116,8 +116,7 @@ def _walk_cloud(
     picks: Array,
 ) -> None:
     """`reaches` and `farthest`, laid out as the boxes are, hold each node's farthest point."""
-    root = tree.level_starts[-2]
-    picks[0] = pick
+    root, pick = tree.level_starts[-2], picks[0]
     for slot in range(1, len(picks)):
         query = Query(cloud[pick, 0], cloud[pick, 1], cloud[pick, 2], 0, len(cloud), -1, L2)
         _list_nodes_in_reach(tree, query, reaches, queue, level_ends)

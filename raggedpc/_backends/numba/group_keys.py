@@ -61,39 +61,45 @@ def _refine(keys: Array, words: Array, spare: Array, starts: Array, counters: Ar
     """Sort a segment by its keys' leading bits. True if those were all, so that it is final."""
     size = len(words)
     digit_bits = min(_bit_length(np.uint64(size)), _MAX_DIGIT_BITS)
-    bits, complete = _attach_prefixes(keys, words)
-    ordered = words
+    # Indices ascend within a segment. Where they have no gaps, the keys are read as vectors.
+    if words[size - 1] - words[0] == np.uint64(size - 1):
+        bits, complete = _attach_prefixes(keys, words, np.bool_(True))
+    else:
+        bits, complete = _attach_prefixes(keys, words, np.bool_(False))
+    ordered, shift = words, _INDEX_BITS
     if size <= _MAX_INSERTION:
         _insertion_sort(words)
     else:
-        if not complete:  # pieces have narrower bounds, so one digit is all that is worth a pass
-            _drop_prefix_bits(words, max(bits - digit_bits, 0))
-            bits = min(bits, digit_bits)
+        if not complete and bits > digit_bits:  # pieces have narrower bounds, so one pass will do
+            shift, bits = shift + bits - digit_bits, digit_bits
         passes = (bits + digit_bits - 1) // digit_bits
         for at in range(passes):
             low, high = bits * at // passes, bits * (at + 1) // passes
-            _sort_by_digit(ordered, spare, counters[: 1 << (high - low)], _INDEX_BITS + low)
+            _sort_by_digit(ordered, spare, counters[: 1 << (high - low)], shift + low)
             ordered, spare = spare, ordered
-    _detach_prefixes(ordered, words, starts)
+    _detach_prefixes(ordered, words, starts, np.uint64(shift))
     if not complete:
         _mark_segments(starts)
     return complete
 
 
 @helper
-def _attach_prefixes(keys: Array, words: Array) -> tuple[int, bool]:
+def _attach_prefixes(keys: Array, words: Array, gapless: bool) -> tuple[int, bool]:
     """Put each key's leading bits above its index. Returns how many, and whether that is all."""
-    bits = 0
+    bits, first = 0, words[0]
     for column in range(len(keys)):
         key = keys[column]
-        lowest = highest = key[words[0] & _INDEX_MASK]
+        lowest = highest = key[first]
         for at in range(len(words)):
-            value = key[words[at] & _INDEX_MASK]
+            value = key[first + np.uint64(at) if gapless else words[at] & _INDEX_MASK]
             lowest, highest = min(lowest, value), max(highest, value)
         width = _bit_length(np.uint64(highest) - np.uint64(lowest))
         taken = min(width, _PREFIX_BITS - bits)
-        if taken:
-            _append_bits(words, key, np.uint64(lowest), np.uint64(width - taken), np.uint64(taken))
+        for at in range(len(words) if taken else 0):
+            index = first + np.uint64(at) if gapless else words[at] & _INDEX_MASK
+            field = (np.uint64(key[index]) - np.uint64(lowest)) >> np.uint64(width - taken)
+            prefix = (words[at] ^ index) << np.uint64(taken) | field << np.uint64(_INDEX_BITS)
+            words[at] = prefix | index
         bits += taken
         if taken < width:
             return bits, False
@@ -101,27 +107,11 @@ def _attach_prefixes(keys: Array, words: Array) -> tuple[int, bool]:
 
 
 @helper
-def _append_bits(
-    words: Array, key: Array, lowest: np.uint64, dropped: np.uint64, taken: np.uint64
-) -> None:
-    for at in range(len(words)):
-        index = words[at] & _INDEX_MASK
-        offset = (np.uint64(key[index]) - lowest) >> dropped
-        words[at] = (words[at] ^ index) << taken | offset << np.uint64(_INDEX_BITS) | index
-
-
-@helper
-def _drop_prefix_bits(words: Array, count: int) -> None:
-    for at in range(len(words)):
-        words[at] = words[at] >> np.uint64(count) & ~_INDEX_MASK | words[at] & _INDEX_MASK
-
-
-@helper
-def _detach_prefixes(ordered: Array, words: Array, starts: Array) -> None:
-    """Leave bare indices in `words`, and start a group wherever the prefix changes."""
+def _detach_prefixes(ordered: Array, words: Array, starts: Array, shift: np.uint64) -> None:
+    """Leave bare indices in `words`, and start a group wherever the bits above `shift` change."""
     starts[0] = _GROUP
-    for at in range(1, len(words)):
-        starts[at] = ordered[at] ^ ordered[at - 1] > _INDEX_MASK
+    for at in range(len(words) - 1):
+        starts[at + 1] = (ordered[at] ^ ordered[at + 1]) >> shift != np.uint64(0)
     for at in range(len(words)):
         words[at] = ordered[at] & _INDEX_MASK
 
@@ -130,8 +120,7 @@ def _detach_prefixes(ordered: Array, words: Array, starts: Array) -> None:
 def _mark_segments(starts: Array) -> None:
     """Runs of two entries or more may yet differ in the bits that were left out."""
     for at in range(len(starts) - 1):
-        if starts[at] and not starts[at + 1]:
-            starts[at] = _SEGMENT
+        starts[at] = _SEGMENT if starts[at] > starts[at + 1] else starts[at]
 
 
 @helper
