@@ -168,17 +168,42 @@ struct ShortRow {
   Rank<Real> mine;
   i32 length;
 
+  // Sorting and merging a whole leaf takes as many shuffles as inserting this many pairs.
+  static constexpr int MOST_INSERTED = 10;
+
   __device__ Rank<Real> admit(Child<Real> child) const { return child.nearest; }
 
   __device__ void offer(Rank<Real> pair) {
     const u32 accepted = warp_ballot(pair < bound);
     if (!accepted) return;
-    for (u32 rest = accepted; rest; rest &= rest - 1) {
-      const Rank<Real> entering = pair.of_lane(first_lane(rest));
-      const Rank<Real> below = mine.of_lane(greater(lane_index() - 1, 0));
-      if (entering < mine) mine = lane_index() > 0 && entering < below ? below : entering;
-    }
+    if (__popc(accepted) > MOST_INSERTED) merge(pair);
+    else for (u32 rest = accepted; rest; rest &= rest - 1) insert(pair.of_lane(first_lane(rest)));
     bound = mine.of_lane(length - 1);
+  }
+
+  __device__ void insert(Rank<Real> entering) {
+    const Rank<Real> below = mine.of_lane(greater(lane_index() - 1, 0));
+    if (entering < mine) mine = lane_index() > 0 && entering < below ? below : entering;
+  }
+
+  // A bitonic network: against a descending run, the lesser of each lane are the 32 lowest.
+  __device__ void merge(Rank<Real> pair) {
+#pragma unroll
+    for (int run = 2; run <= WARP_SIZE; run *= 2) {
+      pair = sort_bitonic(pair, run, lane_index() & run);
+    }
+    mine = sort_bitonic(lesser(mine, pair), WARP_SIZE, true);
+  }
+
+  // Sorts each aligned `run` of lanes whose pairs first rise and then fall, or the reverse.
+  __device__ static Rank<Real> sort_bitonic(Rank<Real> pair, int run, bool ascending) {
+#pragma unroll
+    for (int distance = run / 2; distance > 0; distance /= 2) {
+      const Rank<Real> other = pair.of_lane(lane_index() ^ distance);
+      const bool takes_lesser = ascending == !(lane_index() & distance);
+      if ((other < pair) == takes_lesser) pair = other;
+    }
+    return pair;
   }
 };
 

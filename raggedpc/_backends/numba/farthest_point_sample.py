@@ -20,8 +20,8 @@ from raggedpc._basics.row_splits import counts_from_splits, splits_from_counts
 from raggedpc._basics.validation import MAX_INT32
 
 # Building a tree costs as much as this many scans, and a walk as much as a scan of so many points.
-SCANS_PER_BUILD = 256
-POINTS_PER_WALK = 4096
+SCANS_PER_BUILD = 160
+POINTS_PER_WALK = 1024
 _LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 
 
@@ -96,7 +96,7 @@ def _scan(scratch: Array, size: int, x: float, y: float, z: float) -> tuple[floa
     indices = best_indices = simd.load(_LANE_NUMBERS, 0)
     best = simd.splat(x - x)
     for at in range(0, size, LANES):
-        distances = simd.minimum(_squares(scratch, at, x, y, z), simd.load(scratch, (3, at)))
+        distances = _nearer(_squares(scratch, at, x, y, z), simd.load(scratch, (3, at)))
         simd.store(scratch, (3, at), distances)
         best_indices = simd.select(distances > best, indices, best_indices)
         best = simd.maximum(distances, best)
@@ -159,7 +159,7 @@ def _update_leaf(
     best = simd.splat(query.x - query.x)
     for at in range(start, start + LEAF_SIZE, LANES):
         squares = _squares(tree.coordinates, at, query.x, query.y, query.z)
-        lanes = simd.minimum(squares, simd.load(distances, at))
+        lanes = _nearer(squares, simd.load(distances, at))
         simd.store(distances, at, lanes)
         best = simd.maximum(lanes, best)
     reach, lowest = simd.highest_lane(best), simd.splat(np.int32(MAX_INT32))
@@ -195,3 +195,9 @@ def _farthest(distances: Any, indices: Any) -> tuple[float, int]:
 def _squares(axes: Array, at: int, x: float, y: float, z: float) -> Any:
     dx, dy = simd.load(axes, (0, at)) - x, simd.load(axes, (1, at)) - y
     return score(L2, dx, dy, simd.load(axes, (2, at)) - z)
+
+
+@helper
+def _nearer(squares: Any, distances: Any) -> Any:
+    """`abs` changes no value, but keeps LLVM from a masked store, which is very slow on AMD."""
+    return abs(simd.minimum(squares, distances))

@@ -156,7 +156,8 @@ def _fill(
     wide_indices: Array,
 ) -> None:
     """A call owns the output of `rows`, and the four scratch arguments that follow `k`."""
-    cloud, reach, margin = np.int64(0), np.inf, 1 + _GUESS_MARGIN / np.sqrt(k)
+    cloud, reach, last_size = np.int64(0), np.inf, 0
+    margin = 1 + _GUESS_MARGIN / np.sqrt(k)
     for row in rows:
         first = row_splits[row]
         size = row_splits[row + 1] - first
@@ -168,8 +169,8 @@ def _fill(
         if size > MAX_ROW or not guess_nearest(
             tree, query, guess, limit, size, candidates, row_scores, row_indices
         ):
-            walk_nearest(tree, query, limit, size, path, row_scores, row_indices)
-        reach = row_scores[size - 1]
+            walk_nearest(tree, query, limit, size, size <= last_size, path, row_scores, row_indices)
+        reach, last_size = row_scores[size - 1], size
         _write(row_scores, size, scores, first)
         if len(narrow_indices):
             _write(row_indices, size, narrow_indices, first)

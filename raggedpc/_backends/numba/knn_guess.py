@@ -35,6 +35,7 @@ class Candidates(NamedTuple):
     nodes: Array
     scores: Array
     indices: Array
+    keys: Array
     ranks: Array
 
 
@@ -45,7 +46,8 @@ def new_candidates(longest_row: int, dtype: np.dtype[Any]) -> Candidates:
         nodes=np.empty((1, nodes), np.int32),
         scores=np.empty(pairs, dtype),
         indices=np.empty(pairs, np.int32),
-        ranks=np.empty(LANES, np.int32),
+        keys=np.empty(pairs[1], np.float32),
+        ranks=np.empty(pairs[1], np.int32),
     )
 
 
@@ -140,6 +142,31 @@ def _trim(found: Candidates, count: int, bound: float, size: int) -> int:
 @helper
 def _sort(found: Candidates, count: int, scores: Array, indices: Array) -> None:
     """Each pair goes to the slot that counts the pairs before it."""
+    if not _rank_by_keys(found, count):
+        _rank_exactly(found, count)
+    for at in range(np.uint64(count)):
+        slot = np.uint32(found.ranks[at])
+        scores[slot], indices[slot] = found.scores[0, at], found.indices[0, at]
+
+
+@helper
+def _rank_by_keys(found: Candidates, count: int) -> bool:
+    """Rank by the scores alone, in float32. That is exact unless two tie, and then returns False."""
+    for first in range(0, count, LANES):
+        simd.store(found.keys, first, simd.load(found.scores, (0, first)))
+    for first in range(0, count, LANES):
+        own_keys, ranks = simd.load(found.keys, first), simd.splat(np.int32(0))
+        for other in range(np.uint64(count)):
+            ranks = simd.select(own_keys > found.keys[other], ranks + 1, ranks)
+        simd.store(found.ranks, first, ranks)
+    total = 0
+    for at in range(np.uint64(count)):
+        total += found.ranks[at]
+    return 2 * total == count * (count - 1)
+
+
+@helper
+def _rank_exactly(found: Candidates, count: int) -> None:
     for first in range(0, count, LANES):
         own_scores = simd.load(found.scores, (0, first))
         own_indices = simd.load(found.indices, (0, first))
@@ -148,7 +175,4 @@ def _sort(found: Candidates, count: int, scores: Array, indices: Array) -> None:
             score, index = found.scores[0, other], found.indices[0, other]
             follows = (own_scores > score) | ((own_scores == score) & (own_indices > index))
             ranks = simd.select(follows, ranks + 1, ranks)
-        simd.store(found.ranks, 0, ranks)
-        for lane in range(np.uint64(min(LANES, count - first))):
-            slot, at = np.uint32(found.ranks[lane]), np.uint64(first) + lane
-            scores[slot], indices[slot] = found.scores[0, at], found.indices[0, at]
+        simd.store(found.ranks, first, ranks)

@@ -185,6 +185,13 @@ def farthest_scores(boxes: Array, group: int, query: Query) -> Any:
 
 
 @helper
+def score_at(tree: Tree, position: int, query: Query) -> float:
+    dx = tree.coordinates[0, position] - query.x
+    dy = tree.coordinates[1, position] - query.y
+    return score(query.metric, dx, dy, tree.coordinates[2, position] - query.z)
+
+
+@helper
 def pairs_at(tree: Tree, position: int, query: Query, bound: float) -> tuple[Any, Any, int]:
     """The scores and indices from `position` on, and the bits of the query's pairs in `bound`."""
     dx = simd.load(tree.coordinates, (0, position)) - query.x

@@ -15,6 +15,7 @@ from raggedpc._backends.numba.knn_tree import (
     nearest_scores,
     pairs_at,
     root,
+    score_at,
     span_bits,
 )
 from raggedpc._backends.numba.simd import LANES
@@ -82,15 +83,23 @@ def count_within(tree: Tree, query: Query, limit: float, enough: int, path: Path
 
 @subroutine
 def walk_nearest(
-    tree: Tree, query: Query, limit: float, size: int, path: Path, scores: Array, indices: Array
+    tree: Tree,
+    query: Query,
+    limit: float,
+    size: int,
+    hinted: bool,
+    path: Path,
+    scores: Array,
+    indices: Array,
 ) -> None:
     """Write the `size` lowest pairs, in order, to the start of `scores` and `indices`.
 
     They are a heap until the end, with the worst pair, which bounds the walk, on top. The arrays
-    have `LANES` spare entries.
+    have `LANES` spare entries. If `hinted`, `indices` starts with `size` distinct points.
     """
+    bound = _first_bound(tree, query, limit, size, indices) if hinted else (limit, MAX_INT32)
     for slot in range(size):
-        scores[slot], indices[slot] = limit, MAX_INT32
+        scores[slot], indices[slot] = bound
     top, parent = root(query)
     level, descended = top, True
     while level <= top:
@@ -111,6 +120,24 @@ def walk_nearest(
         score, index = scores[last], indices[last]
         scores[last], indices[last] = scores[0], indices[0]
         _replace_top(scores, indices, last, score, index)
+
+
+@helper
+def _first_bound(
+    tree: Tree, query: Query, limit: float, size: int, indices: Array
+) -> tuple[float, int]:
+    """A pair that the whole row precedes. Far queries have nearly the same rows as each other."""
+    worst_score, worst_index = tree.coordinates.dtype.type(-1), 0
+    for slot in range(size):
+        index = indices[slot]
+        if not query.start <= index < query.stop or index == query.excluded:
+            return limit, MAX_INT32
+        score = score_at(tree, tree.positions[index], query)
+        if _precedes(worst_score, worst_index, score, index):
+            worst_score, worst_index = score, index
+    if worst_score > limit:
+        return limit, MAX_INT32
+    return worst_score, worst_index + 1
 
 
 @helper
