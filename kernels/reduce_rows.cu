@@ -24,7 +24,7 @@ struct Channel {
   const Index* indices;
   i64 channels, channel;
 
-  __device__ Value operator()(i64 position) const {
+  __device__ Value operator()(i64, i64 position) const {
     return values[(indices ? i64(indices[position]) : position) * channels + channel];
   }
 };
@@ -49,11 +49,50 @@ __global__ void finish_rows(const Value* values, const Index* indices, const i64
   if (row >= num_rows) return;
   const i64 begin = row_splits[row], end = row_splits[row + 1];
   const Partials<ROW_CHUNK, TotalOf<Value>> column{partials, num_entries, channels, channel, how};
+  const Channel<Value, Index> entry{values, indices, channels, channel};
   TotalOf<Value> total = 0;
   if (begin < end) {
-    total = column.fold_row(begin, end, Channel<Value, Index>{values, indices, channels, channel});
+    total = column.fold_row(row, begin, end, entry);
     if (how == MEAN) total /= end - begin;
   }
   if (rounded) rounded[thread_index()] = Value(total);
   else unrounded[thread_index()] = total;
+}
+
+// An entry's index if its value is the row's extreme. The minimum of these is the winner.
+template <class Real, class Index>
+struct Candidate {
+  const Real *values, *extremes;
+  const Index* indices;
+  i64 channels, channel;
+
+  __device__ i64 operator()(i64 row, i64 position) const {
+    const i64 index = indices[position];
+    const Real value = values[index * channels + channel];
+    return value == extremes[row * channels + channel] || value != value ? index : I64_MAX;
+  }
+};
+
+// As fold_pieces, over the candidates.
+template <class Real, class Index>
+__global__ void find_piece_winners(const Real* values, const Index* indices, const i64* row_splits,
+                                   i64 num_rows, i64 num_entries, i64 channels,
+                                   const Real* extremes, i64* partials, i64 span) {
+  const i64 slot = thread_index() / channels, channel = thread_index() % channels;
+  const Partials<ROW_CHUNK, i64> column{partials, num_entries, channels, channel, MIN};
+  const Candidate<Real, Index> entry{values, extremes, indices, channels, channel};
+  column.fill(row_splits, num_rows, span, slot, entry);
+}
+
+// A thread owns one channel of one row.
+template <class Real, class Index>
+__global__ void find_winners(const Real* values, const Index* indices, const i64* row_splits,
+                             i64 num_rows, i64 num_entries, i64 channels, const Real* extremes,
+                             i64* partials, i64* winners) {
+  const i64 row = thread_index() / channels, channel = thread_index() % channels;
+  if (row >= num_rows) return;
+  const i64 begin = row_splits[row], end = row_splits[row + 1];
+  const Partials<ROW_CHUNK, i64> column{partials, num_entries, channels, channel, MIN};
+  const Candidate<Real, Index> entry{values, extremes, indices, channels, channel};
+  winners[thread_index()] = begin < end ? column.fold_row(row, begin, end, entry) : -1;
 }

@@ -29,8 +29,8 @@ __device__ inline Total fold(int count, i64 how, Entry entry) {
   return total;
 }
 
-// One column of the partials, shape (slots of all levels, num_columns). `entry(position)` gives
-// that column of the input. No call folds more than CHUNK numbers.
+// One column of the partials, shape (slots of all levels, num_columns). `entry(row, position)`
+// gives that column of the input. No call folds more than CHUNK numbers.
 template <i64 CHUNK, class Total>
 struct Partials {
   Total* data;
@@ -50,15 +50,15 @@ struct Partials {
     const i64 begin = window + row_start % span;
     if (begin >= row_end) return;
     at(level_start(span) + slot) =
-        fold_pieces(begin, lesser(begin + span, row_end), starts_row, span / CHUNK, entry);
+        fold_pieces(row, begin, lesser(begin + span, row_end), starts_row, span / CHUNK, entry);
   }
 
   // A whole row that is not empty, from the coarsest level that it has. All levels must be filled.
   template <class Entry>
-  __device__ Total fold_row(i64 begin, i64 end, Entry entry) const {
+  __device__ Total fold_row(i64 row, i64 begin, i64 end, Entry entry) const {
     i64 span = 1;
     while (end - begin > span * CHUNK) span *= CHUNK;
-    return fold_pieces(begin, end, true, span, entry);
+    return fold_pieces(row, begin, end, true, span, entry);
   }
 
  private:
@@ -72,8 +72,11 @@ struct Partials {
   }
 
   template <class Entry>
-  __device__ Total fold_pieces(i64 begin, i64 end, bool starts_row, i64 span, Entry entry) const {
-    if (span == 1) return fold<Total>(end - begin, how, [&](int k) { return entry(begin + k); });
+  __device__ Total fold_pieces(i64 row, i64 begin, i64 end, bool starts_row, i64 span,
+                               Entry entry) const {
+    if (span == 1) {
+      return fold<Total>(end - begin, how, [&](int k) { return entry(row, begin + k); });
+    }
     const i64 first = level_start(span) + 2 * (begin / span);
     return fold<Total>((end - begin + span - 1) / span, how,
                        [&](int k) { return at(first + 2 * k + (starts_row && k == 0)); });

@@ -111,7 +111,7 @@ struct Share {
   const Value *weights, *values;
   i64 channels, corner, channel;
 
-  __device__ Value operator()(i64 position) const {
+  __device__ Value operator()(i64, i64 position) const {
     const i64 point = order[position];
     const Value weight = weights[point * CORNERS + corner];
     const Value value = values[point * channels + channel];
@@ -127,7 +127,7 @@ struct Share {
 template <class Value>
 __global__ void sum_crowded_cells(const i64* order, const Value* weights, const Value* values,
                                   i64 num_points, i64 channels, const i64* cell_splits,
-                                  double* partials, i64 num_cells, i64 span) {
+                                  i64 num_cells, double* partials, i64 span) {
   const i64 channel = thread_index() % channels, rest = thread_index() / channels;
   const Share<Value> share{order, weights, values, channels, rest % CORNERS, channel};
   share.column(partials, num_points).fill(cell_splits, num_cells, span, rest / CORNERS, share);
@@ -139,7 +139,7 @@ __global__ void sum_crowded_cells(const i64* order, const Value* weights, const 
 template <class Value>
 __global__ void collect_voxels(const i64* order, const Value* weights, const Value* values,
                                i64 num_points, i64 channels, const i64* cell_splits,
-                               double* partials, i64 num_clouds, i64 nx, i64 ny, i64 nz, i64 width,
+                               i64 num_cells, double* partials, i64 nx, i64 ny, i64 nz, i64 width,
                                Value* grid) {
   __shared__ Value totals[BLOCK_SIZE];
   const Shape shape{nx, ny, nz}, padded = shape.of_cells();
@@ -147,7 +147,7 @@ __global__ void collect_voxels(const i64* order, const Value* weights, const Val
   const u32 tiles = (channels + lanes - 1) / lanes;
   const i64 first_voxel = i64(blockIdx.x / tiles) * depth;
   const i64 first_channel = i64(blockIdx.x % tiles) * lanes;
-  const i64 num_voxels = num_clouds * shape.volume();
+  const i64 num_voxels = num_cells / padded.volume() * shape.volume();
 
   i64 voxel = first_voxel + threadIdx.x / lanes, channel = first_channel + threadIdx.x % lanes;
   double total = 0;
@@ -160,7 +160,8 @@ __global__ void collect_voxels(const i64* order, const Value* weights, const Val
           padded.flatten(x + 1 - side(corner, 0), y + 1 - side(corner, 1), z + 1 - side(corner, 2));
       const i64 begin = splits[cell], end = splits[cell + 1];
       const Share<Value> share{order, weights, values, channels, corner, channel};
-      if (begin < end) total += share.column(partials, num_points).fold_row(begin, end, share);
+      if (begin == end) continue;
+      total += share.column(partials, num_points).fold_row(cell, begin, end, share);
     }
   }
   totals[threadIdx.x] = Value(total);

@@ -1,13 +1,28 @@
-"""The size of the partial results that kernels/reduce_rows.cuh keeps for long rows."""
+"""The partial results that kernels/reduce_rows.cuh keeps for long rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+from raggedpc._basics.devices import Array, namespace
 
 # Every input up to this size gets the same levels, and so the same launches.
 _USUAL_ENTRIES = 2**30
 
 
-def slots_by_span(entries: int, chunk: int) -> dict[int, int]:
-    """For each level, the finest first: how many entries a partial covers, and how many slots."""
+def fill_partials(
+    launch: Callable[..., None],
+    arguments: tuple[Any, ...],
+    entries: int,
+    columns: int,
+    chunk: int,
+    dtype: Any,
+) -> Array:
+    """Allocate all levels, and call `launch(*arguments, partials, span)` for each, finest first."""
     slots, span = {}, chunk
     while span < max(entries, _USUAL_ENTRIES):
         slots[span] = 2 * (entries // span + 1)
         span *= chunk
-    return slots
+    partials = namespace(arguments[0]).empty((sum(slots.values()), columns), dtype)
+    for span, count in slots.items():
+        launch(*arguments, partials, span, threads=count * columns)
+    return partials

@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 
 from raggedpc._backends.cuda.launcher import INDICES, REALS, Kernel
-from raggedpc._backends.cuda.partials import slots_by_span
+from raggedpc._backends.cuda.partials import fill_partials
 from raggedpc._backends.protocol.reduce_rows import CHUNK, REDUCTIONS, accumulator
 from raggedpc._basics.devices import Array, namespace
 
 _VALUES = (*REALS, np.int64)
 _fold_pieces = Kernel("reduce_rows.cu", "fold_pieces", _VALUES, INDICES)
 _finish_rows = Kernel("reduce_rows.cu", "finish_rows", _VALUES, INDICES)
+_find_piece_winners = Kernel("reduce_rows.cu", "find_piece_winners", REALS, INDICES)
+_find_winners = Kernel("reduce_rows.cu", "find_winners", REALS, INDICES)
 
 
 def reduce_rows(
@@ -23,15 +25,20 @@ def reduce_rows(
     if entries == 0:
         return xp.zeros((rows, channels), dtype)
     types = (values.dtype, np.int64 if indices is None else indices.dtype)
-    source = (values, indices, row_splits, rows, entries, channels)
-    code = REDUCTIONS.index(how)
-
-    slots = slots_by_span(entries, CHUNK)
-    partials = xp.empty((sum(slots.values()), channels), accumulator(values.dtype))
-    for span, count in slots.items():
-        _fold_pieces[types](*source, code, partials, span, threads=count * channels)
-
+    source = (values, indices, row_splits, rows, entries, channels, REDUCTIONS.index(how))
+    total_dtype = accumulator(values.dtype)
+    partials = fill_partials(_fold_pieces[types], source, entries, channels, CHUNK, total_dtype)
     out = xp.empty((rows, channels), dtype)
     outputs = (out, None) if dtype == values.dtype else (None, out)
-    _finish_rows[types](*source, code, partials, *outputs, threads=out.size)
+    _finish_rows[types](*source, partials, *outputs, threads=out.size)
     return out
+
+
+def find_winners(values: Array, row_splits: Array, indices: Array, extremes: Array) -> Array:
+    (rows, channels), entries = extremes.shape, len(indices)
+    types = (values.dtype, indices.dtype)
+    source = (values, indices, row_splits, rows, entries, channels, extremes)
+    partials = fill_partials(_find_piece_winners[types], source, entries, channels, CHUNK, np.int64)
+    winners = namespace(values).empty(extremes.shape, np.int64)
+    _find_winners[types](*source, partials, winners, threads=winners.size)
+    return winners

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from raggedpc._backends.cuda.launcher import BLOCK_SIZE, REALS, Kernel
-from raggedpc._backends.cuda.partials import slots_by_span
+from raggedpc._backends.cuda.partials import fill_partials
 from raggedpc._backends.protocol.trilinear import CORNERS, Placement
 from raggedpc._basics.devices import Array, namespace
 
@@ -33,17 +33,14 @@ def splat(placement: Placement, values: Array) -> Array:
     (num_points, channels), num_clouds = values.shape, len(placement.origins)
     order, cell_splits, weights = _sort_by_cell(placement, values.dtype)
 
-    slots = slots_by_span(num_points, _CELL_CHUNK)
-    partials = xp.empty((sum(slots.values()), CORNERS, channels), np.float64)
-    source = (order, weights, values, num_points, channels, cell_splits, partials)
-    for span, count in slots.items():
-        threads = count * CORNERS * channels
-        _sum_crowded_cells[values.dtype](*source, len(cell_splits) - 1, span, threads=threads)
+    source = (order, weights, values, num_points, channels, cell_splits, len(cell_splits) - 1)
+    sum_pieces, columns = _sum_crowded_cells[values.dtype], CORNERS * channels
+    partials = fill_partials(sum_pieces, source, num_points, columns, _CELL_CHUNK, np.float64)
 
     grid = xp.empty((num_clouds, channels, *placement.shape), values.dtype)
     width = min(_TILE, 1 << (channels - 1).bit_length())  # a power of two divides the block
     blocks = math.ceil(grid.size // channels * width / BLOCK_SIZE) * math.ceil(channels / width)
-    _collect_voxels[values.dtype](*source, num_clouds, *placement.shape, width, grid, blocks=blocks)
+    _collect_voxels[values.dtype](*source, partials, *placement.shape, width, grid, blocks=blocks)
     return grid
 
 

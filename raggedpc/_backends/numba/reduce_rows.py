@@ -1,5 +1,6 @@
 """Row reduction: one pass over the short rows, then the long ones chunk by chunk."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,22 @@ def reduce_rows(
     return out
 
 
+def find_winners(values: Array, row_splits: Array, indices: Array, extremes: Array) -> Array:
+    winners = np.empty(extremes.shape, np.int64)
+    source = (readonly(values), *_index_slots(indices), readonly(row_splits), readonly(extremes))
+    task = functools.partial(_find_winners, *source, winners)
+    for_row_spans(task, row_splits, len(indices) * values.shape[1])
+    return winners
+
+
+def _index_slots(indices: Array | None) -> tuple[Array, Array]:
+    """An int32 and an int64 array, empty where unused, so that all cases share one signature."""
+    narrow, wide = _NO_INDICES
+    if indices is None:
+        return narrow, wide
+    return (readonly(indices), wide) if indices.dtype == np.int32 else (narrow, readonly(indices))
+
+
 def _reduce_long(
     values: Array, indices: Array | None, starts: Array, stops: Array, how: str
 ) -> Array:
@@ -54,12 +71,7 @@ class _Ranges:
         how: str,
         out: Array,
     ) -> None:
-        # A slot for each index type, unused ones empty: all three cases share one signature.
-        slots = _NO_INDICES
-        if indices is not None:
-            narrow = indices.dtype == np.int32
-            slots = (readonly(indices), slots[1]) if narrow else (slots[0], readonly(indices))
-        self._source = (readonly(values), *slots, REDUCTIONS.index(how))
+        self._source = (readonly(values), *_index_slots(indices), REDUCTIONS.index(how))
         self._starts, self._stops, self._out = readonly(starts), readonly(stops), out
         self.skipped_some = False
 
@@ -106,6 +118,29 @@ def _fold_short(
             for channel in range(len(totals)):
                 out[row, channel] = totals[channel]
     return skipped_some
+
+
+@kernel
+def _find_winners(
+    values: Array,
+    narrow: Array,
+    wide: Array,
+    row_splits: Array,
+    extremes: Array,
+    winners: Array,
+    first: int,
+    last: int,
+) -> None:
+    """Own these rows of `winners`. As an unsigned number, the -1 they start from is the highest."""
+    for row in range(first, last):
+        for channel in range(values.shape[1]):
+            winners[row, channel] = -1
+        for position in range(row_splits[row], row_splits[row + 1]):
+            source = _source_row(narrow, wide, position)
+            for channel in range(values.shape[1]):
+                entry, best = values[source, channel], np.uint64(winners[row, channel])
+                wins = (entry == extremes[row, channel]) | (entry != entry)
+                winners[row, channel] = source if wins & (source < best) else best
 
 
 @helper

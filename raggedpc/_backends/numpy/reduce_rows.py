@@ -23,6 +23,18 @@ def reduce_rows(
         return totals.astype(dtype, copy=False)
 
 
+def find_winners(values: Array, row_splits: Array, indices: Array, extremes: Array) -> Array:
+    counts = np.diff(row_splits)
+    winners = np.full(extremes.shape, -1)
+    filled = np.flatnonzero(counts)
+    for channel in range(values.shape[1]):
+        entries = values[indices, channel]
+        wins = (entries == np.repeat(extremes[:, channel], counts)) | np.isnan(entries)
+        candidates = np.where(wins, indices.astype(np.int64), len(values))
+        winners[filled, channel] = np.minimum.reduceat(candidates, row_splits[filled])
+    return winners
+
+
 def _fold(values: Array, indices: Array | None, starts: Array, stops: Array, how: str) -> Array:
     """Fold every range at once: step k takes in entry k of the ranges that have one."""
     totals = np.zeros((len(starts), values.shape[1]), accumulator(values.dtype))

@@ -37,6 +37,15 @@ class ReduceRows(Protocol):
         have no mean. A NaN wins a minimum or maximum; of equal entries the first does.
         """
 
+    def find_winners(
+        self, values: Array, row_splits: Array, indices: Array, extremes: Array
+    ) -> Array:
+        """(rows, C) int64: the lowest of a row's indices whose value is its extreme, or a NaN.
+
+        `values` is float32 or float64, and `extremes` its minima or maxima from `reduce_rows`.
+        There is at least one index. An empty row gives -1.
+        """
+
 
 def accumulator(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The type that values of `dtype` are folded in."""

@@ -1,0 +1,57 @@
+"""The array functions behind raggedpc.torch's gradients, on every back end."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from raggedpc._ops import gather, reduce_rows
+from tests.backends import host
+from tests.test_reduce_rows import assert_same, index_rows
+
+
+@given(
+    count=st.integers(0, 6),
+    index_shape=st.sampled_from([(), (0,), (9,), (2, 0), (30, 40)]),
+    tail=st.sampled_from([(), (3,), (2, 2)]),
+)
+def test_gather_and_its_adjoint(backend, count, index_shape, tail):
+    rng = np.random.default_rng(0)
+    indices = rng.integers(-1, count, index_shape)
+    values = rng.random((count, *tail))
+    padded = np.concatenate([values, np.zeros((1, *tail))])
+    assert_same(gather.gather(backend.array(values), backend.array(indices)), padded[indices])
+
+    gradient = rng.integers(0, 9, (*index_shape, *tail)).astype(float)
+    sums = np.zeros_like(padded)
+    np.add.at(sums, indices, gradient)
+    assert_same(gather.adjoint(backend.array(gradient), backend.array(indices), count), sums[:-1])
+
+
+def test_sources_too_many_to_pack_beside_their_targets(backend):
+    entries = backend.array(np.zeros((2**60, 0), np.float32))
+    sums = gather.add_to_targets(entries, backend.array([0, 2**59]), backend.array([3, -1]), 4)
+    assert sums.shape == (4, 0)
+
+
+@pytest.mark.parametrize("index_dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("how", ["min", "max"])
+def test_the_lowest_index_wins_a_tie_and_nan_wins_all(backend, how, index_dtype):
+    rng = np.random.default_rng(0)
+    values = rng.integers(0, 4, (400, 5)).astype(np.float32)
+    values[[7, 300], 1] = np.nan
+    members = [rng.permutation(400)[:count] for count in (0, 1, 9, 400, 0, 257)]
+    indices = np.concatenate(members).astype(index_dtype)
+    rows = index_rows(backend, indices, list(map(len, members)), 400)
+    expected = np.full((len(members), 5), -1)
+    for at, row in enumerate(map(np.sort, members)):
+        if len(row):
+            expected[at] = row[getattr(values[row], f"arg{how}")(axis=0)] * 5 + np.arange(5)
+    assert_same(reduce_rows.flat_winners(backend.array(values), rows, how), expected)
+
+
+def test_adjoints_of_sum_and_mean(backend):
+    rows = index_rows(backend, np.array([2, 0, 2], np.int32), [2, 0, 1], 4)
+    per_row = backend.array([8.0, np.nan, 1.0])
+    assert host(reduce_rows.adjoint(per_row, rows, "sum")).tolist() == [8, 0, 9, 0]
+    assert host(reduce_rows.adjoint(per_row, rows, "mean")).tolist() == [4, 0, 5, 0]

@@ -1,0 +1,248 @@
+import collections
+import contextlib
+import re
+import subprocess
+import sys
+import types
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch.autograd import gradcheck, gradgradcheck
+
+import raggedpc.torch as rt
+from raggedpc import RaggedArray, RaggedPointCloud
+from raggedpc.torch._bridge import on_current_stream
+from tests import backends
+from tests.backends import host
+
+ROOT = Path(__file__).resolve().parents[1]
+SHAPE = (3, 2, 2)
+WHERE = {"origin": (0.2, -0.1, 0), "voxel_size": (0.5, 0.8, 1)}
+
+
+# PyTorch cannot hold the emulator's arrays. test_gather.py runs the gradients' kernels there.
+@pytest.fixture(params=["numpy", "numba2", backends.CUDA])
+def backend(request):
+    with backends.activated(request.param) as active:
+        yield active
+
+
+@pytest.fixture
+def pc(backend):
+    rng = np.random.default_rng(0)
+    return backend.cloud([rng.uniform(0, 2, (count, 3)) for count in (7, 0, 4)])
+
+
+def leaf(device, *shape, dtype=torch.float64):
+    values = torch.randn(shape, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    return values.to(device, dtype).requires_grad_()
+
+
+def neighbors_of(pc):
+    """Overlapping rows, the last of them empty."""
+    queries = [[[1, 1, 1], [0.5, 1, 1]], [], [[1, 1, 1], [9, 9, 9]]]
+    return pc.radius_search(1.1, queries=RaggedPointCloud.from_list(queries).to(pc.device))
+
+
+def differentiable(pc, name):
+    """A function of one tensor, and the shape of that tensor."""
+    if name == "gather":
+        return lambda values: rt.gather(values, [[3, -1, 3], [0, 10, 3]]), (11, 2)
+    if name == "devoxelize":
+        return lambda grid: rt.devoxelize(pc, grid, **WHERE), (3, 2, *SHAPE)
+    if name == "splat":
+        return lambda values: rt.splat(pc, values, SHAPE, outside="clamp", **WHERE), (11,)
+    rows = neighbors_of(pc)
+    return lambda values: rt.reduce(values, rows, name), (11, 2, 1)
+
+
+FUNCTIONS = ["gather", "sum", "mean", "min", "max", "devoxelize", "splat"]
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_gradcheck(pc, name):
+    function, shape = differentiable(pc, name)
+    assert gradcheck(function, leaf(pc.device, *shape))
+    assert gradgradcheck(function, leaf(pc.device, *shape), fast_mode=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_half_precision_keeps_its_dtype(pc, name, dtype):
+    function, shape = differentiable(pc, name)
+    half = leaf(pc.device, *shape, dtype=dtype)
+    full = half.detach().double().requires_grad_()
+    outputs = [function(tensor).relu_() for tensor in (half, full)]
+    for output in outputs:
+        output.sum().backward()
+    torch.testing.assert_close(outputs[0], outputs[1].to(dtype))
+    torch.testing.assert_close(half.grad, full.grad.to(dtype))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_is_summed_in_more_bits(backend, dtype):
+    value = torch.zeros(1, dtype=dtype, device=backend.device, requires_grad=True)
+    rt.gather(value, [0] * 4096).sum().backward()
+    assert value.grad.item() == 4096
+
+
+@pytest.mark.parametrize("how", ["sum", "mean", "min", "max"])
+def test_reduce_gives_the_arrays_answer_with_and_without_a_gradient(pc, how):
+    values = leaf(pc.device, 11, 3)
+    for rows in (neighbors_of(pc), pc.voxelize(1.0)):
+        expected = host(rows.reduce(values.detach(), how))
+        for tensor in (values, values.detach()):
+            np.testing.assert_array_equal(rt.reduce(tensor, rows, how).detach().cpu(), expected)
+
+
+@pytest.mark.parametrize("how", ["mean", "max"])
+def test_no_points(backend, how):
+    pc, values = backend.cloud([[]]), leaf(backend.device, 0, 2)
+    rows = pc.radius_search(1.0, queries=[[0, 0, 0]])
+    outputs = [rt.reduce(values, rows, how), rt.gather(values, [-1]), rt.splat(pc, values, SHAPE)]
+    sum(output.sum() for output in outputs).backward()
+    assert not any(output.any() for output in outputs)
+    assert values.grad.shape == (0, 2)
+
+
+@pytest.mark.parametrize(("outside", "padding"), [("zero", "zeros"), ("clamp", "border")])
+def test_devoxelize_and_its_gradient_match_grid_sample(backend, outside, padding):
+    points = leaf(backend.device, 2, 50, 3).detach() + 1
+    grid = leaf(backend.device, 2, 4, *SHAPE).to(memory_format=torch.channels_last_3d)
+    ours = rt.devoxelize(RaggedPointCloud.from_list(points), grid, outside=outside)
+    at = (2 * points / points.new_tensor(SHAPE) - 1).flip(-1)[:, None, None]
+    theirs = torch.nn.functional.grid_sample(grid, at, padding_mode=padding, align_corners=False)
+    theirs = theirs.flatten(2).transpose(1, 2).reshape(100, 4)
+    torch.testing.assert_close(ours, theirs)
+    gradients = [torch.autograd.grad(each.sin().sum(), grid) for each in (ours, theirs)]
+    torch.testing.assert_close(*gradients)
+
+
+def test_tensors_cross_without_a_copy(backend):
+    points = torch.zeros(4, 3, device=backend.device)
+    array = RaggedPointCloud(points).points
+    assert rt.as_tensor(array).data_ptr() == points.data_ptr()
+    rt.as_tensor(array[:, 1]).fill_(5)
+    assert points.sum(0).tolist() == [0, 20, 0]
+    assert rt.as_tensor(points) is points
+
+
+def test_as_tensor_copies_what_pytorch_cannot_describe():
+    for array in (np.array([2, 1])[::-1], np.array([1, 2], ">i4"), np.array([[1, 2]])[::-1]):
+        assert rt.as_tensor(array).flatten().tolist() == [1, 2]
+
+
+def test_errors(pc):
+    values = leaf(pc.device, 11, 2)
+    for index in (-2, 11):
+        with pytest.raises(ValueError, match=f"indices holds {index}, which is out of range"):
+            rt.gather(values, [0, index])
+    with pytest.raises(TypeError, match="indices must be integers"):
+        rt.gather(values, [0.0])
+    with pytest.raises(TypeError, match=r"values must be a torch\.Tensor"):
+        rt.gather(pc.points, [0])
+    with pytest.raises(ValueError, match="CPU or a CUDA device"):
+        rt.gather(values.to("meta"), [0])
+    with pytest.raises(TypeError, match="rows must be Neighbors"):
+        rt.reduce(values, pc, "sum")
+    with pytest.raises(ValueError, match="how must be"):
+        rt.reduce(values, neighbors_of(pc), "amax")
+    with pytest.raises(ValueError, match="one row per point"):
+        rt.reduce(values[1:], neighbors_of(pc), "max")
+    with pytest.raises(ValueError, match="grid must have shape"):
+        rt.devoxelize(pc, values)
+    with pytest.raises(TypeError, match="pc must be a RaggedPointCloud"):
+        rt.splat(values, values, SHAPE)
+    with pytest.raises(ValueError, match="origin requires a gradient"):
+        rt.splat(pc, values, SHAPE, origin=leaf(pc.device, 3))
+
+
+def test_a_tensor_on_another_device_is_refused(emulated):
+    with pytest.raises(ValueError, match="values is on cpu, but"):
+        rt.splat(emulated.cloud([[0]]), torch.ones(1, 1), SHAPE)
+
+
+@pytest.mark.parametrize("stream_protocol", [True, False])
+def test_cupy_borrows_pytorchs_stream_in_order(emulated, monkeypatch, stream_protocol):
+    """PyTorch's stream is a mock here. The emulator raises wherever two streams could race."""
+    import cupy
+
+    with cupy.cuda.Device(1):
+        own, theirs = cupy.cuda.Stream(non_blocking=True), cupy.cuda.Stream(non_blocking=True)
+    mock = types.SimpleNamespace(cuda_stream=theirs.ptr)
+    if stream_protocol:
+        mock.__cuda_stream__ = theirs.__cuda_stream__
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda: mock)
+    monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
+    with cupy.cuda.Device(1), own:
+        array = RaggedArray.from_row_splits(cupy.ones(3), [0, 3], validate=False)
+        with emulated.emulator.measure() as cost, on_current_stream("cuda:1"):
+            assert cupy.cuda.get_current_stream().ptr == theirs.ptr
+            sums = array.sum()
+        assert cupy.cuda.get_current_stream().ptr == own.ptr
+        assert (sums + 1).tolist() == [4]
+    assert cost.host_waits == 0
+
+
+@pytest.mark.cuda
+def test_a_grid_filled_late_on_a_side_stream():
+    with backends.activated("cuda") as gpu:
+        pc = gpu.cloud([[[0.5, 0.5, 0.5]]])
+        rt.devoxelize(pc, torch.zeros(1, 1, 1, 1, 1, device=gpu.device))  # compile beforehand
+        with torch.cuda.stream(torch.cuda.Stream(gpu.device)):
+            grid = torch.zeros(1, 1, 1, 1, 1, device=gpu.device)
+            torch.cuda._sleep(200_000_000)
+            grid += 7
+            assert rt.devoxelize(pc, grid).item() == 7
+
+
+def test_collate_keeps_the_structure():
+    Pair = collections.namedtuple("Pair", "boxes name")
+
+    def sample(count):
+        pc = RaggedPointCloud(np.ones((count, 3)), attributes={"label": np.full(count, count)})
+        boxes = RaggedArray.from_list([np.ones((count + 1, 7))])
+        return {"scan": (pc, count), "extra": [Pair(boxes, f"scan {count}"), np.eye(4)]}
+
+    batch = rt.collate([sample(2), sample(0), sample(1)])
+    assert isinstance(batch["scan"], tuple)
+    (pc, counts), (pair, poses) = batch["scan"], batch["extra"]
+    assert pc.counts.tolist() == counts.tolist() == [2, 0, 1]
+    assert pc.attributes["label"].tolist() == [2, 2, 1]
+    assert pair.boxes.counts.tolist() == [3, 1, 2]
+    assert pair.name == ["scan 2", "scan 0", "scan 1"]
+    assert poses.shape == (3, 4, 4)
+
+
+@pytest.mark.parametrize(
+    ("samples", "message"),
+    [
+        ([], "at least one"),
+        ([{"a": 1}, {"a": 1, "b": 2}], r"keys \['a', 'b'\] in sample 1"),
+        ([(1, 2), (1,)], "a sequence of 1"),
+        ([{"y": np.ones(2)}, {"y": np.ones(3)}], r"samples\[i\]\['y'\] .* attributes"),
+    ],
+)
+def test_collate_refuses_unlike_samples(samples, message):
+    with pytest.raises(ValueError, match=message):
+        rt.collate(samples)
+
+
+def run_python(*arguments):
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
+
+
+def test_without_pytorch_the_error_says_what_to_install():
+    finished = run_python("-c", "import sys; sys.modules['torch'] = None; import raggedpc.torch")
+    assert 'pip install "raggedpc[torch]"' in finished.stderr
+
+
+def test_the_example_learns_from_two_forked_workers():
+    finished = run_python("-m", "examples.train_point_voxel", "--epochs", "4")
+    assert finished.returncode == 0, finished.stderr
+    losses = [float(loss) for loss in re.findall(r"loss (\S+),", finished.stdout)]
+    assert len(losses) == 4
+    assert losses[-1] < 0.6 * losses[0]
