@@ -86,9 +86,15 @@ def join(scans: Sequence[Scan]) -> Scan:
     if len(scans) == 1:
         return first
     attributes = {
-        name: np.concatenate([scan.attributes[name] for scan in scans]) for name in first.attributes
+        name: _concatenate([scan.attributes[name] for scan in scans]) for name in first.attributes
     }
     return Scan(np.concatenate([scan.points for scan in scans]), attributes, first.metadata)
+
+
+def _concatenate(parts: Sequence[Array]) -> Array:
+    if {part.dtype.name for part in parts} == {"int64", "uint64"} and min(map(np.min, parts)) >= 0:
+        parts = [part.astype(np.uint64) for part in parts]  # NumPy would round both to float64.
+    return np.concatenate(parts)
 
 
 def runs(count: int, length: int | None) -> Iterator[slice]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -24,6 +24,8 @@ _TRAILING_COMMENT = re.compile(r"\s#(\s|$)")
 
 # One untidy line sends only its own block down the slow path.
 _BLOCK_LINES = 16384
+# The lines of a piece fit in the cache.
+_PIECE_CHARACTERS = 1 << 18
 # No header of a real file comes near this.
 _HEADER_BYTES = 1 << 17
 _LARGEST_EXACT_INTEGER = 2**53
@@ -37,6 +39,16 @@ def decode(data: bytes) -> str:
 
 def read_lines(path: Path) -> list[str]:
     return decode(path.read_bytes()).splitlines()
+
+
+def read_in_pieces(path: Path) -> Iterator[list[str]]:
+    """A file's lines in at least one run, as all of them at once take several times its size."""
+    text = decode(path.read_bytes())
+    start, stop = 0, -1
+    while stop < len(text):
+        stop = text.find("\n", start + _PIECE_CHARACTERS) + 1 or len(text)
+        yield text[start:stop].splitlines()
+        start = stop
 
 
 def read_header(stream: BinaryIO, last_line: str) -> list[list[str]]:

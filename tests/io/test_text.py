@@ -151,6 +151,14 @@ def test_a_long_file_with_one_untidy_line_keeps_its_rows_and_line_numbers(tmp_pa
     assert "line 39999, column 3" in refusal(saved(tmp_path / "a.xyz", "\n".join(lines)))
 
 
+def test_the_last_row_of_a_long_file_has_a_say_in_the_types(tmp_path):
+    text = "x;y;z;gain;key\n" + "1;2;3;4;5\n" * 40000 + f"0,5;2;3;4,5;{2**64 - 1}"
+    pc = raggedpc.read(saved(tmp_path / "a.csv", text))
+    assert pc.points[-2:, 0].tolist() == [1, 0.5]
+    assert pc.attributes["gain"][-2:].tolist() == [4, 4.5]
+    assert pc.attributes["key"][-2:].tolist() == [5, 2**64 - 1]
+
+
 def test_a_pts_file_may_hold_several_scans(tmp_path):
     pc = raggedpc.read(saved(tmp_path / "a.pts", TEXTS["a.pts"] * 2))
     assert pc.points.tolist() == POINTS * 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from typing import BinaryIO
 import numpy as np
 
 from raggedpc._io import fields, text
-from raggedpc._io.scan import Array, Scan, Source
+from raggedpc._io.scan import Array, Scan, Source, join
 
 # In order of preference; None is any run of white space.
 _DELIMITERS = (";", "|", "\t", ",", None)
@@ -37,30 +38,29 @@ class _Table:
 
 
 def read(source: Source, max_points: int | None) -> Iterator[Scan]:
-    lines = text.read_lines(source.path)
-    table = _find_table(lines, source)
-    claimed = _take_counts(lines, table.start, source.path)
-    numbers = range(table.start + 1, len(lines) + 1)
-    del lines[: table.start]
-    rows = text.Rows(lines, numbers, len(table.names), table.delimiter)
-    sample = [cells for _, cells in rows.cells(slice(0, None, len(numbers) // _SAMPLE_ROWS + 1))]
+    pieces = text.read_in_pieces(source.path)
+    head = next(pieces)
+    table = _find_table(head, source)
     layout = fields.picked_layout(table.names, source)
-    words = _word_columns(layout, sample)
-    numeric = {name: entry for name, entry in layout.items() if name not in words}
-    columns = [[row[column] for row in sample] for column in fields.used_columns(numeric)]
-    scan = text.scan_of(replace(rows, decimal_comma=_has_decimal_commas(columns, rows)), numeric)
-    if words:
-        cells = [row for _, row in rows.cells(slice(None))]
-        strings = {name: np.array([row[at] for row in cells]) for name, at in words.items()}
-        scan = replace(scan, attributes={**scan.attributes, **strings})
-    for axis, values in zip("xyz", scan.points.T, strict=True):
-        if len(values) and np.isnan(values[0]) and np.isnan(values).all():
-            raise ValueError(f"the column for {axis} has no values")
-    if claimed is not None and claimed != len(scan):
-        raise ValueError(
-            f"the file claims {claimed:,} points, but has {len(scan):,}; it is truncated or its "
-            "count is wrong"
-        )
+    counts: list[int] = []
+    if source.path.suffix.lower() == ".pts":
+        counts += _take_counts(head[: table.start])[-1:]
+    scans, words, decimal_comma, line_number = [], None, None, table.start + 1
+    for lines in itertools.chain([head[table.start :]], pieces):
+        if counts:
+            counts += _take_counts(lines)  # Each further scan in the file opens with its own.
+        numbers = range(line_number, line_number + len(lines))
+        line_number = numbers.stop
+        rows = text.Rows(lines, numbers, len(table.names), table.delimiter)
+        if words is None:
+            words = _word_columns(layout, _sample(rows))
+            layout = {name: entry for name, entry in layout.items() if name not in words}
+        if decimal_comma is None:
+            decimal_comma = _has_decimal_commas(rows, layout)
+        scans.append(_scan_of(replace(rows, decimal_comma=bool(decimal_comma)), layout, words))
+    # The types of a column are settled only by its last value, so the file is not streamed.
+    scan = join([scan for scan in scans if len(scan)] or scans[:1])
+    _check_complete(scan, counts)
     yield scan
 
 
@@ -183,20 +183,35 @@ def _without_header(
     return _Table(start, delimiter, fields.unnamed_columns(width, source))
 
 
-def _take_counts(lines: list[str], start: int, path: Path) -> int | None:
-    """The number of points that a .pts file claims, with the lines that claim it made blank."""
-    if path.suffix.lower() != ".pts":
-        return None
-    counts = [at for at in range(start) if text.is_count(lines[at].strip())][-1:]
-    if not counts:
-        return None
-    if int(lines[counts[0]]) != len(lines) - start:
-        # Each further scan in the file opens with its own count.
-        counts += [at for at in range(start, len(lines)) if text.is_count(lines[at].strip())]
-    claimed = sum(int(lines[at]) for at in counts)
-    for at in counts:
+def _take_counts(lines: list[str]) -> list[int]:
+    """The numbers of points that lines of a .pts file claim. Those lines are made blank."""
+    found = [at for at, line in enumerate(lines) if line.strip().isdigit()]
+    counts = [text.parse_count(lines[at].strip(), "a count of points") for at in found]
+    for at in found:
         lines[at] = ""
-    return claimed
+    return counts
+
+
+def _scan_of(rows: text.Rows, layout: fields.Layout, words: dict[str, int]) -> Scan:
+    scan = text.scan_of(rows, layout)
+    cells = [row for _, row in rows.cells(slice(None))] if words else []
+    strings = {name: np.array([row[at] for row in cells], np.str_) for name, at in words.items()}
+    return Scan(scan.points, {**scan.attributes, **strings})
+
+
+def _check_complete(scan: Scan, counts: list[int]) -> None:
+    if counts and sum(counts) != len(scan):
+        raise ValueError(
+            f"the file claims {sum(counts):,} points, but has {len(scan):,}; it is truncated or "
+            "its count is wrong"
+        )
+    for axis, values in zip("xyz", scan.points.T, strict=True):
+        if len(values) and np.isnan(values[0]) and np.isnan(values).all():
+            raise ValueError(f"the column for {axis} has no values")
+
+
+def _sample(rows: text.Rows) -> list[list[str]]:
+    return [cells for _, cells in rows.cells(slice(0, None, len(rows.lines) // _SAMPLE_ROWS + 1))]
 
 
 def _word_columns(layout: fields.Layout, sample: list[list[str]]) -> dict[str, int]:
@@ -210,13 +225,16 @@ def _word_columns(layout: fields.Layout, sample: list[list[str]]) -> dict[str, i
     }
 
 
-def _has_decimal_commas(columns: list[list[str]], rows: text.Rows) -> bool:
-    """Tell the decimal mark from a sample of each column's cells."""
+def _has_decimal_commas(rows: text.Rows, layout: fields.Layout) -> bool | None:
+    """Tell the decimal mark from a sample of each column. None while all numbers are whole."""
+    sample = _sample(rows)
+    columns = [[row[column] for row in sample] for column in fields.used_columns(layout)]
     cells = [cell for column in columns for cell in column if text.is_number(cell)]
     commas = [cell for cell in cells if "," in cell]
     num_dots = sum("." in cell for cell in cells)
     if not commas and not num_dots:
-        return rows.delimiter != "," and any("," in line for line in rows.lines)
+        everything = "".join(rows.lines)
+        return (rows.delimiter != "," and "," in everything and "." not in everything) or None
     if len(commas) <= num_dots:
         return False
     # Small numbers without a comma beside 1,234 suggest thousands; semicolons suggest decimals.
