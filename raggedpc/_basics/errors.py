@@ -3,6 +3,9 @@
 import importlib
 from types import ModuleType
 
+# What bad input, a bad file or a missing extra raises. Anything else is a bug.
+USER_ERRORS = (ValueError, TypeError, OSError, ImportError, MemoryError)
+
 
 class OutOfRangeError(IndexError, ValueError):
     """An index that names no row: an `IndexError` for sequences, a `ValueError` for arguments."""

@@ -8,10 +8,9 @@ from typing import Any
 import click
 
 import raggedpc
+from raggedpc._basics.errors import USER_ERRORS
 
 _COMMANDS = ("doctor", "demo", "info", "convert", "process", "view")
-# What bad input, a bad file or a missing extra raises. Anything else is a bug, with a traceback.
-_USER_ERRORS = (ValueError, TypeError, OSError, ImportError, MemoryError)
 
 
 class _Commands(click.Group):
@@ -31,7 +30,7 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # as in `raggedpc info | head`: click leaves quietly
-        except _USER_ERRORS as error:
+        except USER_ERRORS as error:
             raise click.ClickException(str(error) or type(error).__name__) from error
 
 

@@ -11,11 +11,16 @@ public through `raggedpc`. The other edges also use these private helpers:
   of one cloud with at most `max_points` points each.
 - `stream_writer(path, overwrite=False, bounds=None)`: a function that appends chunks to one
   cloud in a Parquet, LAS or LAZ file, atomically.
+- `process_files(function, inputs, output, ...)` and `process_into_file`: a function over many
+  files, resumable, with an `Outcome` for each.
 - `READ_SUFFIXES`, `WRITE_SUFFIXES`, `STREAM_SUFFIXES`: the lower-case extensions, with their dot.
 
 A bad file raises `ValueError` with its path, and a missing one `FileNotFoundError`.
 """
 
+from raggedpc._io.bulk.into_file import process_into_file
+from raggedpc._io.bulk.into_folder import process_files
+from raggedpc._io.bulk.jobs import Outcome
 from raggedpc._io.dataset import Dataset, open_dataset
 from raggedpc._io.formats import READ_SUFFIXES, STREAM_SUFFIXES, WRITE_SUFFIXES
 from raggedpc._io.kitti import read_kitti_boxes, read_kitti_calibration
@@ -29,10 +34,13 @@ __all__ = [
     "STREAM_SUFFIXES",
     "WRITE_SUFFIXES",
     "Dataset",
+    "Outcome",
     "Summary",
     "atomic_write",
     "expand_paths",
     "open_dataset",
+    "process_files",
+    "process_into_file",
     "read",
     "read_chunks",
     "read_kitti_boxes",

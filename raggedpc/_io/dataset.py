@@ -143,3 +143,9 @@ class Dataset:
         ]
         batch = read_sources(parts)
         return batch if ascending == list(clouds) else batch[np.searchsorted(ascending, clouds)]
+
+
+def sources_of(inputs: Dataset | Paths) -> list[Source]:
+    """A dataset's files, each with the dataset's choice of columns and attributes."""
+    dataset = inputs if isinstance(inputs, Dataset) else Dataset(inputs)
+    return [Source(path, dataset._columns, dataset._attributes) for path in dataset.paths]

@@ -65,18 +65,39 @@ def atomic_write(path: PathLike, *, overwrite: bool = False) -> Iterator[BinaryI
     leaves. Without `overwrite`, a file that exists, or appears meanwhile, raises FileExistsError.
     """
     target = as_path(path)
+    check_target(target, overwrite=overwrite)
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    with synced_new_file(partial) as stream:
+        yield stream
+    publish(partial, target, overwrite=overwrite)
+
+
+def check_target(target: Path, *, overwrite: bool) -> None:
+    """Raise now what would otherwise be raised once the work is done."""
     if target.is_dir():
         raise IsADirectoryError(f"{target} is a folder; give the path of a file")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"{target}: the folder {target.parent} does not exist")
     if not overwrite:
         _refuse_existing(target)
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+
+
+@contextmanager
+def synced_new_file(path: Path) -> Iterator[BinaryIO]:
+    """A file that is on the disk when the block ends, or removed if that raises."""
     try:
-        with open(partial, "x+b") as stream:
+        with open(path, "x+b") as stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
+    except BaseException:
+        path.unlink(missing_ok=True)
+        raise
+
+
+def publish(partial: Path, target: Path, *, overwrite: bool) -> None:
+    """Give a finished file its name in one step. `partial` is gone afterwards, even on an error."""
+    try:
         if overwrite:
             os.replace(partial, target)
         else:

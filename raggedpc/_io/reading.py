@@ -71,10 +71,16 @@ def read_sources(parts: Sequence[tuple[Source, Sequence[int] | None]]) -> Ragged
             batches.append(_finite_cloud(batch))
         if count := len(batch.rows) - batches[-1].num_points:
             dropped[source.path] = count
+    whole = joined(batches, [source.path for source, _ in parts])
+    _warn_of_dropped(dropped)
+    return whole
+
+
+def joined(batches: list[RaggedPointCloud], paths: Sequence[Path]) -> RaggedPointCloud:
+    """The batches of these files as one, or an error that names two whose attributes differ."""
     if len(batches) > 1:
         batches = _with_empty_clouds_conformed(batches)
-        _check_alike(batches, [source.path for source, _ in parts])
-    _warn_of_dropped(dropped)
+        _check_alike(batches, paths)
     return batches[0] if len(batches) == 1 else RaggedPointCloud.concatenate(batches)
 
 

@@ -52,18 +52,31 @@ def write(path: PathLike, pc: RaggedPointCloud, *, overwrite: bool = False) -> N
     target, overwrite = as_path(path), as_flag(overwrite, "overwrite")
     pc = _on_host(pc, "pc")
     with naming(target):
-        module = format_of(target, WRITE_SUFFIXES)
-        if len(pc) != 1 and not holds_batches(target):
-            raise ValueError(
-                f"this format holds one cloud, but pc has {len(pc)}; write .parquet, or each pc[i] "
-                "to a file of its own"
-            )
-        with atomic_write(target, overwrite=overwrite) as stream:
-            if holds_batches(target):
-                rows = Scan(pc.points, pc.attributes)
-                module.write_batch(stream, Batch(rows, pc.row_splits, pc.metadata))
-            else:
-                module.write(stream, target, Scan(pc.points, pc.attributes, pc.metadata[0]))
+        _format_for(target, pc)
+    with atomic_write(target, overwrite=overwrite) as stream:
+        write_to(stream, target, pc)
+
+
+def write_to(stream: BinaryIO, target: Path, pc: RaggedPointCloud) -> None:
+    """Write the bytes of `target`, which gives the format and the name in messages."""
+    pc = pc.to("cpu")
+    with naming(target):
+        module = _format_for(target, pc)
+        if holds_batches(target):
+            rows = Scan(pc.points, pc.attributes)
+            module.write_batch(stream, Batch(rows, pc.row_splits, pc.metadata))
+        else:
+            module.write(stream, target, Scan(pc.points, pc.attributes, pc.metadata[0]))
+
+
+def _format_for(target: Path, pc: RaggedPointCloud) -> Any:
+    module = format_of(target, WRITE_SUFFIXES)
+    if len(pc) != 1 and not holds_batches(target):
+        raise ValueError(
+            f"this format holds one cloud, but pc has {len(pc)}; write .parquet, or each pc[i] "
+            "to a file of its own"
+        )
+    return module
 
 
 @contextmanager

@@ -1,0 +1,79 @@
+"""One output file for all input files."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from raggedpc._io.bulk.into_folder import Listener, complete
+from raggedpc._io.bulk.jobs import Function, Job, Outcome, running, stage
+from raggedpc._io.bulk.naming import distinct, refuse_inputs_as_outputs
+from raggedpc._io.bulk.staging import staging_in
+from raggedpc._io.dataset import Dataset, sources_of
+from raggedpc._io.formats import holds_batches
+from raggedpc._io.paths import PathLike, Paths, as_path, check_target, publish
+from raggedpc._io.reading import joined, read
+from raggedpc._io.scan import Source
+
+
+def process_into_file(
+    function: Function,
+    inputs: Dataset | Paths,
+    output: PathLike,
+    *,
+    recipe: Any = None,
+    overwrite: bool = False,
+    executor: Executor | None = None,
+    on_outcome: Listener | None = None,
+) -> list[Outcome]:
+    """As `process_files`, but into the file `output`, which must be Parquet for several inputs.
+
+    Their results wait in a hidden folder beside it, from which a killed run resumes. Those of the
+    inputs that did not fail are then joined in memory.
+    """
+    target, sources = as_path(output).absolute(), distinct(sources_of(inputs))
+    if len(sources) > 1 and not holds_batches(target):
+        raise ValueError(
+            f"{target} holds one cloud, but there are {len(sources)} inputs; write to a folder, or "
+            "to a .parquet file"
+        )
+    refuse_inputs_as_outputs(sources, [target])
+    target.parent.mkdir(parents=True, exist_ok=True)
+    check_target(target, overwrite=overwrite)
+    with staging_in(target.parent) as staging:
+        if len(sources) == 1:
+            with running(function, [Job(sources[0], target)], staging, executor) as results:
+                _, (outcome, staged) = next(results)
+            if staged is not None:
+                publish(staged, target, overwrite=overwrite)
+            if on_outcome is not None:
+                on_outcome(outcome)
+            return [outcome]
+        parts = target.with_name(f".{target.name}.parts")
+        jobs = [Job(source, parts / _part_name(source)) for source in sources]
+        outcomes = complete(function, jobs, parts, recipe, True, executor, on_outcome)
+        try:
+            _join(
+                [each for each in outcomes if each.status != "failed"], target, staging, overwrite
+            )
+        except ValueError:
+            shutil.rmtree(parts)  # No second run would mend this, unlike a kill or a full disk.
+            raise
+        shutil.rmtree(parts)
+    return [replace(outcome, output=target) for outcome in outcomes]
+
+
+def _part_name(source: Source) -> str:
+    return hashlib.sha256(os.fsencode(source.path)).hexdigest() + ".parquet"
+
+
+def _join(parts: Sequence[Outcome], target: Path, staging: Path, overwrite: bool) -> None:
+    if parts:
+        batch = joined([read(part.output) for part in parts], [part.source for part in parts])
+        publish(stage(batch, target, staging), target, overwrite=overwrite)

@@ -1,0 +1,116 @@
+"""An output file for each input file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import Any
+
+from raggedpc._basics.validation import as_choice, as_flag
+from raggedpc._io.bulk.jobs import Function, Job, Outcome, failure, running
+from raggedpc._io.bulk.naming import distinct, jobs_in_folder
+from raggedpc._io.bulk.receipts import Receipt
+from raggedpc._io.bulk.staging import staging_in
+from raggedpc._io.dataset import Dataset, sources_of
+from raggedpc._io.formats import WRITE_SUFFIXES
+from raggedpc._io.paths import PathLike, Paths, as_path, publish
+
+Listener = Callable[[Outcome], object]
+
+# A refusal lists this many outputs.
+_OUTPUTS_NAMED = 3
+
+
+def process_files(
+    function: Function,
+    inputs: Dataset | Paths,
+    output: PathLike,
+    *,
+    suffix: str = ".parquet",
+    recipe: Any = None,
+    relative_to: PathLike | None = None,
+    overwrite: bool = False,
+    executor: Executor | None = None,
+    on_outcome: Listener | None = None,
+) -> list[Outcome]:
+    """Write `function` of each input file's clouds into the folder `output`.
+
+    A file that fails is an outcome, not an exception. The outcomes are in input order.
+
+    Parameters
+    ----------
+    recipe : JSON value, optional
+        What identifies `function`. An output that was made with the same recipe, from an input
+        that has not changed, is skipped. None matches no output.
+    relative_to : path, optional
+        Keep each input's subfolders below this folder. By default only its name counts.
+    overwrite : bool
+        Whether to replace the other outputs that exist. If not, they raise before any work.
+    executor : concurrent.futures.Executor, optional
+        Runs the files. Its workers must see the same paths. By default they run here, in turn.
+    on_outcome : callable, optional
+        Called with each outcome as soon as it is known.
+    """
+    folder = as_path(output).absolute()
+    if os.path.lexists(folder) and not folder.is_dir():
+        raise NotADirectoryError(f"{folder} is a file; the output must be a folder")
+    base = None if relative_to is None else as_path(relative_to)
+    suffix = as_choice(suffix, "suffix", WRITE_SUFFIXES)
+    jobs = jobs_in_folder(distinct(sources_of(inputs)), folder, suffix, base)
+    overwrite = as_flag(overwrite, "overwrite")
+    return complete(function, jobs, folder, recipe, overwrite, executor, on_outcome)
+
+
+def complete(
+    function: Function,
+    jobs: Sequence[Job],
+    folder: Path,
+    recipe: Any,
+    overwrite: bool,
+    executor: Executor | None,
+    on_outcome: Listener | None,
+) -> list[Outcome]:
+    """Run the jobs whose outputs, all within `folder`, are not up to date."""
+    receipts = {job: Receipt(job, folder, recipe) for job in jobs}
+    existing = {job: receipts[job].check() for job in jobs if os.path.lexists(job.output)}
+    stale = {job.output: why for job, why in existing.items() if isinstance(why, str)}
+    if stale and not overwrite:
+        raise FileExistsError(_refusal(stale))
+    outcomes: dict[Job, Outcome] = {}
+
+    def settle(job: Job, outcome: Outcome) -> None:
+        outcomes[job] = outcome
+        if on_outcome is not None:
+            on_outcome(outcome)
+
+    for job, outcome in existing.items():
+        if isinstance(outcome, Outcome):
+            settle(job, outcome)
+    pending = [job for job in jobs if job not in outcomes]
+    folder.mkdir(parents=True, exist_ok=True)
+    with staging_in(folder) as staging, running(function, pending, staging, executor) as results:
+        for job, (outcome, staged) in results:
+            if staged is not None:
+                try:
+                    job.output.parent.mkdir(parents=True, exist_ok=True)
+                    receipts[job].save(outcome, staged)
+                    publish(staged, job.output, overwrite=overwrite)
+                except OSError as error:
+                    outcome = failure(job, error)
+            settle(job, outcome)
+    return [outcomes[job] for job in jobs]
+
+
+def _refusal(stale: Mapping[Path, str]) -> str:
+    lines = [f"{output} {why}" for output, why in list(stale.items())[:_OUTPUTS_NAMED]]
+    if len(stale) > _OUTPUTS_NAMED:
+        lines.append(f"and {len(stale) - _OUTPUTS_NAMED} more")
+    return "\n  ".join(
+        [
+            "some outputs exist and are not up to date, so nothing was done; write to another "
+            "folder, or pass overwrite=True to replace them:",
+            *lines,
+        ]
+    )

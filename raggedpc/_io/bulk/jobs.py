@@ -1,0 +1,121 @@
+"""Reading, transforming and staging one file, here or on an executor's workers."""
+
+from __future__ import annotations
+
+import itertools
+import traceback
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from raggedpc._basics.errors import USER_ERRORS
+from raggedpc._cloud.cloud import RaggedPointCloud
+from raggedpc._io.paths import synced_new_file
+from raggedpc._io.reading import read_sources
+from raggedpc._io.scan import Source, collected_warnings
+from raggedpc._io.writing import write_to
+
+Function = Callable[[RaggedPointCloud], RaggedPointCloud]
+
+# Enough to keep a large cluster busy, without a future for each of a million files.
+_MOST_SUBMITTED = 2048
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Source
+    output: Path
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one input file. A skipped file has the counts of the run that wrote it."""
+
+    source: Path
+    output: Path
+    status: Literal["written", "skipped", "failed"]
+    points_in: int | None = None
+    points_out: int | None = None
+    error: str | None = None
+    traceback: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+Staged = tuple[Outcome, Path | None]
+"""An outcome, and the staged file that awaits publishing unless the job failed."""
+
+
+def failure(job: Job, error: BaseException) -> Outcome:
+    trace = "".join(traceback.format_exception(error))
+    return Outcome(job.source.path, job.output, "failed", error=describe(error), traceback=trace)
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, USER_ERRORS) and str(error):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def stage(pc: RaggedPointCloud, output: Path, staging: Path) -> Path:
+    """Write what `output` is to hold under a new name in `staging`."""
+    staged = staging / f"{uuid.uuid4().hex}.partial"
+    with synced_new_file(staged) as stream:
+        write_to(stream, output, pc)
+    return staged
+
+
+def run_job(function: Function, job: Job, staging: Path) -> Staged:
+    try:
+        if not staging.is_dir():
+            raise FileNotFoundError(
+                f"{staging} is not visible here; every worker must reach the inputs and the "
+                "output folder under the same paths"
+            )
+        with collected_warnings() as warnings:
+            clouds = read_sources([(job.source, None)])
+            result = function(clouds)
+            if not isinstance(result, RaggedPointCloud):
+                raise TypeError(
+                    f"function must return a RaggedPointCloud, got {type(result).__name__}"
+                )
+            staged = stage(result, job.output, staging)
+    except Exception as error:
+        return failure(job, error), None
+    counts = (clouds.num_points, result.num_points)
+    return Outcome(job.source.path, job.output, "written", *counts, warnings=(*warnings,)), staged
+
+
+@contextmanager
+def running(
+    function: Function, jobs: Sequence[Job], staging: Path, executor: futures.Executor | None
+) -> Iterator[Iterator[tuple[Job, Staged]]]:
+    """Each job with its result, as they finish. Leaving the block cancels the rest."""
+    if executor is None:
+        yield ((job, run_job(function, job, staging)) for job in jobs)
+        return
+    submitted: dict[futures.Future[Staged], Job] = {}
+
+    def finished() -> Iterator[tuple[Job, Staged]]:
+        waiting = iter(jobs)
+        while True:
+            for job in itertools.islice(waiting, _MOST_SUBMITTED - len(submitted)):
+                submitted[executor.submit(run_job, function, job, staging)] = job
+            if not submitted:
+                return
+            for future in futures.wait(submitted, return_when=futures.FIRST_COMPLETED).done:
+                job = submitted.pop(future)
+                try:
+                    result = future.result()
+                except Exception as error:  # As when the file kills each worker that takes it.
+                    result = failure(job, error), None
+                yield job, result
+
+    try:
+        yield finished()
+    finally:
+        for future in submitted:
+            future.cancel()
