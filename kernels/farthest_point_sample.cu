@@ -3,6 +3,7 @@
 // A point's distance, and whatever a node remembers, is only ever touched by one thread, so the
 // warps exchange nothing but their farthest points.
 #include "knn_tree.cuh"
+#include "scores.cuh"
 
 constexpr int MAX_THREADS = 512;
 
@@ -49,7 +50,7 @@ __device__ inline Candidate<Real> block_farthest(Candidate<Real> own, i64 round)
 
 template <class Real>
 __device__ inline Real square_length(Real dx, Real dy, Real dz) {
-  return (dx * dx + dy * dy) + dz * dz;
+  return offset_score(dx, dy, dz, METRIC_L2);
 }
 
 // Lowers a point's distance for a new pick. Before the first pick it holds nothing.

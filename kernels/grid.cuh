@@ -16,6 +16,7 @@
 // Launch it with `*grid.arguments` and `warps=grid.sorted.num_warps`.
 #pragma once
 #include "common.cuh"
+#include "scores.cuh"
 
 // One aligned load in float32, two in float64. `row` is where the point is in the input.
 template <class Real>
@@ -35,15 +36,6 @@ __device__ inline Point<Real> load_point(const Real* points, i64 row) {
 }
 
 // The distance test.
-
-constexpr i32 METRIC_L2 = 0, METRIC_L1 = 1, METRIC_LINF = 2;  // Positions in METRICS.
-
-template <class Real>
-__device__ inline Real offset_score(Real dx, Real dy, Real dz, i32 metric) {
-  if (metric == METRIC_L2) return (dx * dx + dy * dy) + dz * dz;
-  const Real x = fabs(dx), y = fabs(dy), z = fabs(dz);
-  return metric == METRIC_L1 ? (x + y) + z : greater(greater(x, y), z);
-}
 
 template <class Real>
 __device__ inline Real pair_score(const Point<Real>& a, const Point<Real>& b, i32 metric) {

@@ -4,8 +4,8 @@
 // Rounding is monotone, so the score of the gap between a query and a box is at most the score of
 // any point in the box. Skipping boxes by it, and by their lowest index on a tie, loses nothing.
 // Every branch around a warp_* call depends only on values that all lanes share.
-#include "grid.cuh"  // for offset_score
 #include "knn_tree.cuh"
+#include "scores.cuh"
 
 // A pair's place in a row. For a node, a place that none of its points precedes.
 template <class Real>

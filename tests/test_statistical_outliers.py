@@ -42,7 +42,7 @@ def test_a_mean_that_rounds_down_drops_nothing(backend):
 
 
 def test_overflow_is_refused(backend):
-    with pytest.raises(ValueError, match="cloud 1 .* overflow float32, as from row 3"):
+    with pytest.raises(ValueError, match=r"cloud 1 .* overflow float32, as from row 3"):
         backend.cloud([[0], [0, 1, 1e30]], np.float32).remove_statistical_outliers(2, 1)
 
 

@@ -151,7 +151,7 @@ def _sort(found: Candidates, count: int, scores: Array, indices: Array) -> None:
 
 @helper
 def _rank_by_keys(found: Candidates, count: int) -> bool:
-    """Rank by the scores alone, in float32. That is exact unless two tie, and then returns False."""
+    """Rank by the scores alone, in float32. That is exact, or else two tie: returns False."""
     for first in range(0, count, LANES):
         simd.store(found.keys, first, simd.load(found.scores, (0, first)))
     for first in range(0, count, LANES):
