@@ -70,7 +70,7 @@ def _digest(source: Path) -> str:
     text = source.read_text(encoding="utf-8")
     for module, names in _SIBLING_IMPORT.findall(text):
         for name in [module] if module else names.split(","):
-            text += _digest(source.with_name(f"{name.split()[0]}.py"))
+            text += _digest(Path(__file__).with_name(f"{name.split()[0]}.py"))
     return hashlib.sha256(text.encode()).hexdigest()
 
 

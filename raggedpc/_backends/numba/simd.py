@@ -58,6 +58,47 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> _Typing:
 
 
 @intrinsic
+def load_xyz(_: Any, points: Any, row: Any) -> _Typing:
+    """The x, y and z of `LANES` rows of contiguous (N, 3) points."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(points)(context, builder, args[0])
+        first = builder.gep(array.data, [builder.mul(args[1], _I64(3))])
+        rows_type = ir.VectorType(first.type.pointee, 3 * LANES)
+        rows = builder.load(builder.bitcast(first, rows_type.as_pointer()), align=1)
+        axes = [_shuffle(builder, rows, rows, range(axis, 3 * LANES, 3)) for axis in range(3)]
+        return context.make_tuple(builder, signature.return_type, axes)
+
+    if points.layout != "C":
+        raise TypeError(f"load_xyz needs contiguous points, got {points}")
+    return types.UniTuple(Vector(points.dtype), 3)(points, types.int64), generate
+
+
+@intrinsic
+def store_lanes(_: Any, array: Any, index: Any, vector: Any, keep: Any) -> _Typing:
+    """As `store`, but only the lanes named by the `bits` in `keep`. Slow on some CPUs."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = _convert(context, builder, args[2], vector, array.dtype)
+        pointer = _lane_pointer(context, builder, signature, args)
+        mask_type = context.get_value_type(_MASK)
+        mask = builder.bitcast(builder.trunc(args[3], ir.IntType(LANES)), mask_type)
+        kind = "f" if isinstance(array.dtype, types.Float) else "i"
+        name = f"llvm.masked.store.v{LANES}{kind}{array.dtype.bitwidth}.p0"
+        function_type = ir.FunctionType(ir.VoidType(), [lanes.type, pointer.type, _I32, mask_type])
+        function = cgutils.get_or_insert_function(builder.module, function_type, name)
+        builder.call(function, [lanes, pointer, _I32(1), mask])
+
+    return types.void(array, index, vector, types.int64), generate
+
+
+@intrinsic
+def lane_numbers(_: Any) -> _Typing:
+    """0 to `LANES` - 1, as int32."""
+    return Vector(types.int32)(), lambda *_: ir.VectorType(_I32, LANES)(list(range(LANES)))
+
+
+@intrinsic
 def splat(_: Any, scalar: Any) -> _Typing:
     """`scalar` in every lane."""
 

@@ -46,7 +46,7 @@ class _Undecided:
         self.struck = np.zeros(len(points), np.bool_)
 
     def winners(self, ranks: Array) -> Array:
-        """Points that outrank all their neighbours. Asking only each cell's best keeps it linear."""
+        """Points that outrank all their neighbours. Only each cell's best is asked, for speed."""
         grid = self.grid
         best_ranks = np.minimum.reduceat(ranks[grid.members], grid.splits[:-1])
         best = grid.members[ranks[grid.members] == np.repeat(best_ranks, grid.counts)]

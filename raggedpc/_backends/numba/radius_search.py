@@ -1,0 +1,175 @@
+"""Radius search: walk once to count each row, and once more to fill it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from raggedpc._backends.cells import cell_sizes
+from raggedpc._backends.numba import point_lists, simd
+from raggedpc._backends.numba.compiling import helper, kernel
+from raggedpc._backends.numba.grid import BatchGrid
+from raggedpc._backends.numba.radius_walk import Leaf, Walk, Walks, limit_of, next_leaf
+from raggedpc._backends.numba.scores import L2
+from raggedpc._backends.numba.simd import LANES
+from raggedpc._backends.pairs import allocate_pairs
+from raggedpc._backends.protocol.pairs import Pairs, Queries
+from raggedpc._basics.devices import Array
+
+# With fewer points than this to a query, looking up cells costs more than reading every point.
+_POINTS_PER_QUERY = 64
+
+
+class _Index(NamedTuple):
+    points: Array
+    row_splits: Array
+    grid: BatchGrid | None
+
+
+def build_index(points: Array, row_splits: Array, radius: float, reusable: bool) -> Any:
+    """A walk needs nothing built. A grid spares a search of few queries from reading the batch."""
+    if not reusable:
+        return _Index(points, row_splits, None)
+    size = float(cell_sizes(np.array([radius]), points.dtype)[0])
+    return _Index(points, row_splits, BatchGrid(points, row_splits, size))
+
+
+def count_neighbors(index: Any, queries: Queries) -> Array:
+    walks, _ = _walks(index, queries)
+    return _counts(walks, queries)
+
+
+def radius_search(
+    index: Any, queries: Queries, index_dtype: np.dtype[Any], with_scores: bool, by_index: bool
+) -> Pairs:
+    walks, rows = _walks(index, queries)
+    dtype = queries.points.dtype
+    pairs = allocate_pairs(_counts(walks, queries), index_dtype, dtype if with_scores else None)
+    scores = np.empty(0, dtype) if pairs.scores is None else pairs.scores
+    first_self = queries.first_point if queries.exclude_self else None
+    if first_self is not None and rows is not None:
+        first_self = int(rows.searchsorted(first_self))
+
+    def fill(walk: Walk) -> None:
+        room = len(walk.candidates.rows)
+        row = np.empty(room, np.int32), np.empty(room if with_scores else 0, dtype)
+        self_offset = -len(queries.points) if first_self is None else first_self
+        _fill(walk, self_offset, pairs.row_splits, pairs.indices, scores, *row)
+
+    walks.run(fill)
+    if rows is not None:
+        _renumber(pairs.indices, rows)
+    return pairs
+
+
+def _walks(index: _Index, queries: Queries) -> tuple[Walks, Array | None]:
+    """Walks over the whole batch, or over the returned rows of it, which hold every neighbour."""
+    points, row_splits, grid = index
+    rows = None
+    if grid is not None and len(queries.points) * _POINTS_PER_QUERY <= len(points):
+        rows = grid.rows_near(queries.points, queries.row_splits)
+    if rows is not None:
+        points, row_splits = points.take(rows, axis=0), rows.searchsorted(row_splits)
+    return Walks(points, row_splits, queries), rows
+
+
+def _counts(walks: Walks, queries: Queries) -> Array:
+    counts = np.empty(len(queries.points), np.int64)
+    own = int(queries.exclude_self)  # a point always finds itself
+    walks.run(lambda walk: _count(walk, own, counts), only_counts=True)
+    return counts
+
+
+@kernel
+def _count(walk: Walk, own: int, counts: Array) -> None:
+    """Owns the counts of its tile's queries."""
+    while True:
+        leaf = next_leaf(walk)
+        if leaf.query_start == leaf.query_stop:
+            return
+        if walk.metric == L2:  # a constant metric leaves no branch in the loop
+            _count_leaf(walk, leaf, np.int64(L2), own, counts)
+        else:
+            _count_leaf(walk, leaf, walk.metric, own, counts)
+
+
+@helper
+def _count_leaf(walk: Walk, leaf: Leaf, metric: int, own: int, counts: Array) -> None:
+    for place in range(leaf.query_start, leaf.query_stop):
+        query, point = walk.queries.rows[place], point_lists.point_at(walk.queries, place)
+        limit, count = limit_of(walk, query), leaf.left_out - own
+        for slot in range(leaf.start, leaf.stop, LANES):
+            scores = point_lists.scores_to(metric, point_lists.load(walk.candidates, slot), point)
+            count += simd.popcount(simd.bits(scores <= limit))
+        counts[np.uint64(query)] = count
+
+
+@kernel
+def _fill(
+    walk: Walk,
+    self_offset: int,
+    row_splits: Array,
+    indices: Array,
+    scores: Array,
+    found: Array,
+    found_scores: Array,
+) -> None:
+    """Owns the rows of its tile's queries. Query q leaves out the point `q + self_offset`.
+
+    Vector stores overrun, so a row is packed in `found` and then copied exactly.
+    """
+    is_plain = walk.metric == L2 and len(scores) == 0 and self_offset < 0
+    while True:
+        leaf = next_leaf(walk)
+        if leaf.query_start == leaf.query_stop:
+            return
+        for place in range(leaf.query_start, leaf.query_stop):
+            query = np.uint64(walk.queries.rows[place])
+            if is_plain:
+                _pack_plain(walk, leaf, place, found)
+            else:
+                _pack(walk, leaf, place, np.int64(query) + self_offset, found, found_scores)
+            start, stop = row_splits[query], row_splits[query + np.uint64(1)]
+            _copy_row(found, indices, start, stop)
+            if len(scores):
+                _copy_row(found_scores, scores, start, stop)
+
+
+@helper
+def _pack_plain(walk: Walk, leaf: Leaf, place: int, found: Array) -> None:
+    point = point_lists.point_at(walk.queries, place)
+    limit, size = limit_of(walk, walk.queries.rows[place]), 0
+    for slot in range(leaf.start, leaf.stop, LANES):
+        scores = point_lists.scores_to(np.int64(L2), point_lists.load(walk.candidates, slot), point)
+        keep = simd.bits(scores <= limit)
+        simd.store(found, size, simd.compress(simd.load(walk.candidates.rows, slot), keep))
+        size += simd.popcount(keep)
+
+
+@helper
+def _pack(walk: Walk, leaf: Leaf, place: int, own: int, found: Array, found_scores: Array) -> None:
+    point = point_lists.point_at(walk.queries, place)
+    limit, size = limit_of(walk, walk.queries.rows[place]), 0
+    for slot in range(leaf.start, leaf.stop, LANES):
+        scores = point_lists.scores_to(walk.metric, point_lists.load(walk.candidates, slot), point)
+        rows = simd.load(walk.candidates.rows, slot)
+        keep = simd.bits((scores <= limit) & (rows != own))
+        simd.store(found, size, simd.compress(rows, keep))
+        if len(found_scores):
+            simd.store(found_scores, size, simd.compress(scores, keep))
+        size += simd.popcount(keep)
+
+
+@helper
+def _copy_row(source: Array, target: Array, start: int, stop: int) -> None:
+    """Writes nothing past `stop`, where another thread may be at work."""
+    at = 0
+    while start + at + LANES < stop:
+        simd.store(target, start + at, simd.load(source, at))
+        at += LANES
+    simd.store_lanes(target, start + at, simd.load(source, at), simd.first_lanes(stop - start - at))
+
+
+@kernel
+def _renumber(indices: Array, rows: Array) -> None:
+    for pair in range(len(indices)):
+        indices[pair] = rows[indices[pair]]

@@ -1,0 +1,235 @@
+"""Finds, for small groups of nearby queries, a short list of candidates that holds all neighbours.
+
+There is no grid. The queries are halved again and again along their longest side, and each half
+keeps those of its parent's candidates that can reach its bounding box. That test is exact, since a
+score never falls as an offset grows. It is also stable, so candidates stay in index order and rows
+need no sort. Extent, outliers and the radius's scale play no part.
+
+Use: `Walks(...).run(visit)`, where `visit(walk)` calls a kernel that loops over `next_leaf(walk)`.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from raggedpc._backends.numba import point_lists, simd
+from raggedpc._backends.numba.compiling import helper, readonly, subroutine
+from raggedpc._backends.numba.point_lists import PointLists, Triple, new_lists
+from raggedpc._backends.numba.scores import L2
+from raggedpc._backends.numba.simd import LANES
+from raggedpc._backends.numba.threads import for_each, threads_for
+from raggedpc._backends.numba.tiles import STEPS_PER_POINT, largest_list, plan_tiles
+from raggedpc._backends.protocol.pairs import METRICS, Queries
+from raggedpc._basics.devices import Array
+
+# Below these sizes, another split costs more than the tests that it saves.
+_LEAF_QUERIES = 32
+_LEAF_CANDIDATES = 32
+# The walk descends into the smaller half, and there are fewer than 2**31 queries.
+_MAX_DEPTH = 32
+# Entries of `Walk.state`.
+_CLOUD, _DEPTH = range(2)
+
+
+class Leaf(NamedTuple):
+    """Slots in `Walk.queries` and `Walk.candidates`, valid until the next leaf is taken."""
+
+    query_start: int
+    query_stop: int
+    start: int
+    stop: int
+    left_out: int
+    """How many more points are neighbours of all these queries. 0 unless `only_counts`."""
+
+
+class Walk(NamedTuple):
+    """One thread's way through one tile. Both kinds of lists are stacks, children above parents."""
+
+    queries: PointLists
+    candidates: PointLists
+    limits: Array
+    metric: int
+    only_counts: bool
+    points: Array
+    row_splits: Array
+    query_points: Array
+    query_splits: Array
+    box: Array
+    largest_limit: float
+    waiting: Array
+    """The larger halves that are still to be walked, as rows of `Leaf` fields."""
+    state: Array
+
+
+class Walks:
+    """The tiles of one search, which can be walked any number of times."""
+
+    def __init__(self, points: Array, row_splits: Array, queries: Queries) -> None:
+        self._points, self._row_splits = readonly(points), readonly(row_splits)
+        self._queries = queries
+        self._metric, self._limit = METRICS.index(queries.metric), float(queries.limits.max())
+        self._threads = threads_for(STEPS_PER_POINT * len(queries.points))
+        self._tiles = plan_tiles(queries.points, queries.row_splits, self._threads)
+        self._sizes: dict[int, tuple[int, int]] = {}
+
+    def run(self, visit: Callable[[Walk], Any], only_counts: bool = False) -> None:
+        """Call `visit` for each tile, from several threads. Each query is in exactly one leaf."""
+        numbers = range(len(self._tiles))
+        for_each(lambda number: visit(self._start(number, only_counts)), numbers, self._threads)
+
+    def _start(self, number: int, only_counts: bool) -> Walk:
+        tile, queries, dtype = self._tiles[number], self._queries, self._points.dtype
+        if number not in self._sizes:
+            self._sizes[number] = (
+                largest_list(tile, queries.points, queries.row_splits),
+                largest_list(tile, self._points, self._row_splits, self._metric, self._limit),
+            )
+        num_queries, num_candidates = self._sizes[number]
+        clouds = slice(tile.first_cloud, tile.stop_cloud + 1)
+        return Walk(
+            new_lists(2 * num_queries + _MAX_DEPTH * LANES, dtype),
+            new_lists(3 * num_candidates + _MAX_DEPTH * LANES, dtype),
+            readonly(queries.limits),
+            self._metric,
+            only_counts,
+            self._points,
+            self._row_splits[clouds],
+            readonly(queries.points),
+            readonly(queries.row_splits[clouds]),
+            tile.box,
+            self._limit,
+            np.empty((_MAX_DEPTH, len(Leaf._fields)), np.int64),
+            np.zeros(2, np.int64),
+        )
+
+
+@helper
+def limit_of(walk: Walk, query: int) -> Any:
+    return walk.limits[np.uint64(query if len(walk.limits) > 1 else 0)]
+
+
+@subroutine
+def next_leaf(walk: Walk) -> Leaf:
+    """The next group of queries, with its candidates. A leaf without queries ends the walk."""
+    node = _pop(walk) if walk.state[_DEPTH] else _next_cloud(walk)
+    while node.stop - node.start > _LEAF_CANDIDATES:
+        low, high = point_lists.bounds(walk.queries, node.query_start, node.query_stop)
+        axis = _longest_axis(low, high)
+        is_leaf = node.query_stop - node.query_start <= _LEAF_QUERIES or low[axis] == high[axis]
+        narrowed = _narrow(walk, node, low, high)
+        if is_leaf or narrowed.stop - narrowed.start <= _LEAF_CANDIDATES:
+            return narrowed
+        # Otherwise the children share the parent's list. Twice a list's length stays free above
+        # it, so one that has shrunk by a third always fits.
+        free = len(walk.candidates.rows) - narrowed.stop - 2 * LANES
+        if free >= 2 * (narrowed.stop - narrowed.start):
+            node = narrowed
+        node = _split(walk, node, axis, _middle(low[axis], high[axis]))
+    return node
+
+
+@helper
+def _next_cloud(walk: Walk) -> Leaf:
+    while walk.state[_CLOUD] < len(walk.row_splits) - 1:
+        cloud = walk.state[_CLOUD]
+        walk.state[_CLOUD] += 1
+        start, stop = walk.query_splits[cloud], walk.query_splits[cloud + 1]
+        queries = point_lists.gather_inside(walk.query_points, start, stop, walk.box, walk.queries)
+        if queries:
+            start, stop = walk.row_splits[cloud], walk.row_splits[cloud + 1]
+            candidates = point_lists.gather_near(
+                walk.points, start, stop, walk.box, walk.metric, walk.largest_limit, walk.candidates
+            )
+            return Leaf(np.int64(0), queries, np.int64(0), candidates, np.int64(0))
+    none = np.int64(0)
+    return Leaf(none, none, none, none, none)
+
+
+@helper
+def _pop(walk: Walk) -> Leaf:
+    walk.state[_DEPTH] -= 1
+    fields = walk.waiting[walk.state[_DEPTH]]
+    return Leaf(fields[0], fields[1], fields[2], fields[3], fields[4])
+
+
+@helper
+def _push(walk: Walk, node: Leaf) -> None:
+    fields = walk.waiting[walk.state[_DEPTH]]
+    fields[0], fields[1], fields[2], fields[3], fields[4] = node
+    walk.state[_DEPTH] += 1
+
+
+@helper
+def _longest_axis(low: Triple, high: Triple) -> int:
+    x, y, z = high[0] - low[0], high[1] - low[1], high[2] - low[2]
+    return 2 if z > max(x, y) else np.int64(y > x)
+
+
+@helper
+def _middle(low: Any, high: Any) -> Any:
+    """A value from `low` up to, but not at, `high`, in their dtype."""
+    middle = simd.maximum(low, 0.5 * low + 0.5 * high)
+    return middle if middle < high else low
+
+
+@helper
+def _narrow(walk: Walk, node: Leaf, low: Triple, high: Triple) -> Leaf:
+    """The node with a new list, above its own, of the candidates that can reach its box."""
+    least = greatest = (
+        walk.limits[0] if len(walk.limits) == 1 else _limit_at(walk, node.query_start)
+    )
+    if len(walk.limits) > 1:
+        for slot in range(node.query_start, node.query_stop):
+            limit = _limit_at(walk, slot)
+            least, greatest = min(least, limit), max(greatest, limit)
+    if walk.metric == L2:  # a constant metric leaves no branch in the loop
+        return _filter(walk, node, np.int64(L2), (low, high), least, greatest)
+    return _filter(walk, node, walk.metric, (low, high), least, greatest)
+
+
+@helper
+def _limit_at(walk: Walk, slot: int) -> Any:
+    return limit_of(walk, walk.queries.rows[slot])
+
+
+@helper
+def _filter(
+    walk: Walk, node: Leaf, metric: int, box: tuple[Triple, Triple], least: Any, greatest: Any
+) -> Leaf:
+    lists, (low, high), left_out = walk.candidates, box, node.left_out
+    # No point reaches all of a box that is wider than a ball.
+    half = 0.5 * (high[0] - low[0]), 0.5 * (high[1] - low[1]), 0.5 * (high[2] - low[2])
+    leave_out = walk.only_counts and point_lists.scores_to(metric, half, (0, 0, 0)) <= least
+    start = stop = node.stop + LANES
+    for slot in range(node.start, node.stop, LANES):
+        lanes = point_lists.load(lists, slot)
+        keep = simd.bits(point_lists.least_scores(metric, lanes, low, high) <= greatest)
+        if leave_out:
+            certain = simd.bits(point_lists.greatest_scores(metric, lanes, low, high) <= least)
+            keep, left_out = keep & ~certain, left_out + simd.popcount(certain)
+        stop = point_lists.append(lists, stop, lanes, simd.load(lists.rows, slot), keep)
+    point_lists.close(lists, stop)
+    return Leaf(node.query_start, node.query_stop, start, stop, left_out)
+
+
+@helper
+def _split(walk: Walk, node: Leaf, axis: int, pivot: Any) -> Leaf:
+    """Pack the larger half of the queries in place, to wait, and return the smaller, above it."""
+    lists, first, last = walk.queries, node.query_start, node.query_stop
+    lower = 0
+    for slot in range(first, last, LANES):
+        lower += simd.popcount(simd.bits(simd.load(lists.xyz, (axis, slot)) <= pivot))
+    lower_waits = 2 * lower >= last - first
+    larger_stop, smaller_stop = first, last + LANES
+    for slot in range(first, last, LANES):
+        values = simd.load(lists.xyz, (axis, slot))
+        below, above = simd.bits(values <= pivot), simd.bits(values > pivot)
+        larger, smaller = (below, above) if lower_waits else (above, below)
+        lanes, rows = point_lists.load(lists, slot), simd.load(lists.rows, slot)
+        larger_stop = point_lists.append(lists, larger_stop, lanes, rows, larger)
+        smaller_stop = point_lists.append(lists, smaller_stop, lanes, rows, smaller)
+    point_lists.close(lists, larger_stop)
+    point_lists.close(lists, smaller_stop)
+    _push(walk, Leaf(first, larger_stop, node.start, node.stop, node.left_out))
+    return Leaf(last + LANES, smaller_stop, node.start, node.stop, node.left_out)

@@ -1,0 +1,36 @@
+"""Ordering the neighbours within each row."""
+
+from raggedpc._backends.numba.compiling import kernel, readonly
+from raggedpc._backends.numba.sorting import SortRoom, sort_by_key, sort_room
+from raggedpc._backends.numba.threads import for_row_spans
+from raggedpc._backends.protocol.pairs import Pairs
+from raggedpc._basics.devices import Array
+from raggedpc._basics.row_splits import counts_from_splits
+
+
+def sort_rows(pairs: Pairs, by_score: bool) -> Pairs:
+    # Scores are never negative, so their bits order as they do.
+    carried = (
+        pairs.indices if pairs.scores is None else pairs.scores.view(f"i{pairs.scores.itemsize}")
+    )
+    _sort(pairs.indices, carried, pairs.row_splits)
+    if by_score:
+        _sort(carried, pairs.indices, pairs.row_splits)
+    return pairs
+
+
+def _sort(keys: Array, values: Array, row_splits: Array) -> None:
+    def sort_span(first: int, stop: int) -> None:
+        splits = readonly(row_splits[first : stop + 1])
+        longest = int(counts_from_splits(splits).max(initial=0))
+        _sort_each(keys, values, splits, sort_room(longest, keys.dtype, values.dtype))
+
+    for_row_spans(sort_span, row_splits, len(keys))
+
+
+@kernel
+def _sort_each(keys: Array, values: Array, row_splits: Array, room: SortRoom) -> None:
+    """Owns these rows."""
+    for row in range(len(row_splits) - 1):
+        start, stop = row_splits[row], row_splits[row + 1]
+        sort_by_key(keys[start:stop], values[start:stop], room)
