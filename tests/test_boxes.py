@@ -1,6 +1,7 @@
 import dataclasses
 import math
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -138,6 +139,23 @@ HOSTILE = ["outlier", "equal points", "two far clusters", "line"]
 def test_hostile_shapes_among_tiny_clouds(backend, name):
     (points, boxes), (tiny, few) = hostile(name, 4500), hostile(name, 3)
     check(backend, [tiny, points, tiny[:0], tiny], [few[:2], boxes, few[:1], few[:0]], (1, 100))
+
+
+@pytest.mark.parametrize("backend", ["numba1", "numba2"], indirect=True)
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_points_are_sorted_only_if_their_own_order_is_of_no_use(backend, shuffled, monkeypatch):
+    from raggedpc._backends.numba import boxes as search
+
+    build_tree = mock.Mock(wraps=search.build_tree)
+    monkeypatch.setattr(search, "build_tree", build_tree)
+    rng, angles = np.random.default_rng(10), np.linspace(0, 60, 20_000)
+    spiral = np.stack([np.cos(angles) * angles, np.sin(angles) * angles, angles / 60], axis=1)
+    clouds = [spiral[:50], rng.permutation(spiral) if shuffled else spiral, spiral[:9]]
+    clouds = [cloud.astype(np.float32) for cloud in clouds]
+    box_sets = [boxes_near(cloud, 3 + len(cloud) // 300, rng, 9) for cloud in clouds]
+    box_sets[1][-1, 3:6] = 99
+    check(backend, clouds, box_sets, (300,))
+    assert build_tree.call_count == (4 if shuffled else 2)
 
 
 def test_many_tiny_clouds(backend):

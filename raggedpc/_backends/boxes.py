@@ -13,6 +13,13 @@ def turn(a: Array, b: Array, cos: Array, sin: Array) -> tuple[Array, Array]:
     return a * cos + b * sin, b * cos - a * sin
 
 
+def take_slots(values: Array, slots: Array, counts: Array) -> Array:
+    """`values[slots]` for a NumPy array of any dtype, with zeros for empty boxes."""
+    gathered = values.take(slots, axis=0)
+    gathered[counts == 0] = np.zeros((), values.dtype)
+    return gathered
+
+
 def allocate_members(counts: Array, copies: int = 1) -> Pairs:
     """Unfilled rows of these lengths, or `MemoryError` unless `copies` of them would fit."""
     row_splits = splits_from_counts(counts)

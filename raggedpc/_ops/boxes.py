@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from raggedpc._backends import implementation
-from raggedpc._backends.boxes import turn
+from raggedpc._backends.boxes import take_slots, turn
 from raggedpc._backends.protocol.boxes import Boxes, BoxSearch
 from raggedpc._basics.devices import Array, ArrayLike, namespace, on_own_device
 from raggedpc._basics.frozen import FrozenDict
@@ -59,19 +59,20 @@ def roi_pool(
     coordinates, xp = _coordinates(points, checked), namespace(points.values)
     shape = (len(checked.frames), num_samples)
     extra = _TURNING_NUMBERS * coordinates.itemsize if in_box_frame else 0
-    _require_room(shape, [points.values, *attributes.values()], extra)
+    arrays = [points.values, *attributes.values()]
+    _require_room(shape, arrays, extra)
 
     if len(coordinates) and len(checked.frames):
         search: BoxSearch = implementation("boxes", coordinates)
         slots, counts = search.first_points(coordinates, points.row_splits, checked, num_samples)
     else:
         slots, counts = xp.full(shape, -1, np.int64), xp.zeros(shape[0], np.int64)
-    pooled = _gather(points.values, slots, counts)
+    pooled, *others = _gather(arrays, slots, counts)
     if in_box_frame:
         _move_into_frames(pooled, checked, counts)
     return RoiPool(
         points=pooled,
-        attributes=FrozenDict({name: _gather(v, slots, counts) for name, v in attributes.items()}),
+        attributes=FrozenDict(dict(zip(attributes, others, strict=True))),
         indices=slots,
         counts=counts,
         box_row_splits=checked.row_splits,
@@ -111,19 +112,31 @@ def _row_size(array: Array) -> int:
     return math.prod(array.shape[1:]) * array.itemsize
 
 
-def _gather(values: Array, slots: Array, counts: Array) -> Array:
-    """`values[slots]` for any dtype, moved as plain words. Empty boxes get zeros."""
-    shape, row_size = (*slots.shape, *values.shape[1:]), _row_size(values)
-    if not (values.size and slots.size and row_size):
-        return namespace(values).zeros(shape, values.dtype)
-    if values.dtype.hasobject:  # strings of any length are references, which bits cannot copy
-        gathered = values.take(slots, axis=0)
-        gathered[counts == 0] = np.zeros((), values.dtype)
-        return gathered
-    word = np.dtype(f"u{math.gcd(values.dtype.alignment, 4)}")
-    words = values.reshape(len(values), -1).view(word)
-    search: BoxSearch = implementation("boxes", values)
-    return search.gather_slots(words, slots, counts).view(values.dtype).reshape(shape)
+def _gather(arrays: list[Array], slots: Array, counts: Array) -> list[Array]:
+    """Each `array[slots]`, of any dtype. Empty boxes get zeros."""
+    # Strings of any length are references, which bits cannot copy.
+    plain = {
+        number: _as_words(array)
+        for number, array in enumerate(arrays)
+        if array.size and slots.size and array.itemsize and not array.dtype.hasobject
+    }
+    search: BoxSearch = implementation("boxes", slots)
+    words = search.gather_slots(list(plain.values()), slots, counts) if plain else []
+    moved = dict(zip(plain, words, strict=True))
+
+    def result(number: int, array: Array) -> Array:
+        shape = (*slots.shape, *array.shape[1:])
+        if number in moved:
+            return moved[number].view(array.dtype).reshape(shape)
+        if array.size and array.dtype.hasobject:
+            return take_slots(array, slots, counts)
+        return namespace(array).zeros(shape, array.dtype)
+
+    return [result(number, array) for number, array in enumerate(arrays)]
+
+
+def _as_words(array: Array) -> Array:
+    return array.reshape(len(array), -1).view(f"u{math.gcd(array.dtype.alignment, 4)}")
 
 
 def _move_into_frames(pooled: Array, boxes: Boxes, counts: Array) -> None:

@@ -50,7 +50,11 @@ def first_points(
     return slots, counts
 
 
-def gather_slots(words: Array, slots: Array, counts: Array) -> Array:
+def gather_slots(tables: list[Array], slots: Array, counts: Array) -> list[Array]:
+    return [_gather(table, slots) for table in tables]
+
+
+def _gather(words: Array, slots: Array) -> Array:
     width = words.shape[1]
     gathered = namespace(words).empty((*slots.shape, width), words.dtype)
     _gather_slots[words.dtype](words, width, slots, slots.size, gathered, threads=gathered.size)

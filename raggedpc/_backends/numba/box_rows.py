@@ -54,23 +54,45 @@ def keep_lowest(found: Array, size: int, wanted: int, low: int, high: int) -> tu
 
 @subroutine
 def write_row(
-    found: Array, size: int, start: int, stop: int, bitmap: tuple[Array, Array], row: Array
+    found: Array,
+    size: int,
+    ascends: bool,
+    start: int,
+    stop: int,
+    bitmap: tuple[Array, Array],
+    row: Array,
 ) -> None:
     """Fill `row` with the ascending indices, which lie in [start, stop), over and over."""
     if size == 0:
-        for slot in range(len(row)):
-            row[slot] = -1
-        return
-    if size <= _MAX_RANKED:
+        found[0], size = -1, 1
+    if ascends:
+        _copy(found, row, min(size, len(row)))
+    elif size <= _MAX_RANKED:
         _write_by_rank(found, size, row)
     else:
-        _write_by_bitmap(found, size, start, stop, bitmap, row)
-    filled = size
+        _sort_by_bitmap(found, size, start, stop, bitmap)
+        _copy(found, row, min(size, len(row)))
+    repeat_start(row, size)
+
+
+@helper
+def repeat_start(row: Array, filled: int) -> None:
+    """Fill `row` with copies of its first `filled` >= 1 entries."""
     while filled < len(row):
-        copies = row[filled : 2 * filled]
-        for slot in range(len(copies)):
-            copies[slot] = row[slot]
+        _copy(row, row[filled:], min(filled, len(row) - filled))
         filled *= 2
+
+
+@helper
+def _copy(source: Array, target: Array, size: int) -> None:
+    """Writes nothing past the end, where another thread may be at work."""
+    if size < LANES:
+        for at in range(size):
+            target[at] = source[at]
+        return
+    for at in range(0, size - LANES, LANES):
+        simd.store(target, at, simd.load(source, at))
+    simd.store(target, size - LANES, simd.load(source, size - LANES))
 
 
 @helper
@@ -91,8 +113,8 @@ def _write_by_rank(found: Array, size: int, row: Array) -> None:
 
 
 @helper
-def _write_by_bitmap(
-    found: Array, size: int, start: int, stop: int, bitmap: tuple[Array, Array], row: Array
+def _sort_by_bitmap(
+    found: Array, size: int, start: int, stop: int, bitmap: tuple[Array, Array]
 ) -> None:
     words, summary = bitmap
     for at in range(size):
@@ -111,5 +133,3 @@ def _write_by_bitmap(
                 rank += np.uint64(1)
                 marks &= marks - 1
             used &= used - 1
-    for slot in range(min(size, len(row))):
-        row[slot] = found[slot]

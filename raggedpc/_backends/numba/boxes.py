@@ -2,6 +2,10 @@
 
 A node that the box covers is counted at once. It is entered only while its lowest index can still
 be among those wanted, so pooling a huge box costs its faces and its samples, not its volume.
+
+Scanners deliver neighbours one after another, and a few boxes repay no sorting anyway. So the first
+tree leaves the points in their order, which also finds each row in order. Only if walking that one
+proves dearer than sorting do the remaining boxes get a sorted tree. The answers are the same.
 """
 
 from typing import Any, NamedTuple
@@ -10,7 +14,13 @@ import numpy as np
 
 from raggedpc._backends.boxes import allocate_members
 from raggedpc._backends.numba import simd
-from raggedpc._backends.numba.box_rows import allocate_bitmap, append, keep_lowest, write_row
+from raggedpc._backends.numba.box_rows import (
+    allocate_bitmap,
+    append,
+    keep_lowest,
+    write_row,
+)
+from raggedpc._backends.numba.box_slots import gather_slots
 from raggedpc._backends.numba.compiling import helper, kernel, readonly
 from raggedpc._backends.numba.knn_order import row_of
 from raggedpc._backends.numba.knn_tree import (
@@ -28,9 +38,21 @@ from raggedpc._backends.protocol.pairs import Pairs
 from raggedpc._basics.devices import Array
 from raggedpc._basics.row_splits import counts_from_splits
 
+__all__ = ["first_points", "gather_slots", "points_in_boxes"]
+
 # Points collected beyond twice those wanted before the highest are dropped: they fit the L1 cache.
 _SPARE_ROOM = 2048
 _WORK_PER_BOX = 256
+# Runs of up to this many times N / M points stay unordered. A box meets only a few that it does
+# not cover, so all boxes together test a few times N points: less work than another halving.
+_RUN_PER_SHARE = 4
+# A step of a walk tests a node's children or a leaf. Sorting takes as long as one step for this
+# many points, and a walk of the sorted tree about this many steps.
+_POINTS_PER_STEP = 2
+_STEPS_PER_BOX = 32
+# Walks may run ahead of their allowance by one part in this many, as a few boxes are always dear.
+_ADVANCE = 16
+_UNKNOWN = -1
 
 
 class _Box(NamedTuple):
@@ -50,11 +72,57 @@ class _Box(NamedTuple):
     stop: int
 
 
+class _Plan(NamedTuple):
+    by_index: bool
+    """Whether positions are indices. If so, a span of boxes stops once it is out of steps."""
+    allowance: int
+    """The steps for each box, besides one for each leaf's worth of points that it lists."""
+    advance: int
+
+
+class _Search:
+    """Some boxes and their clouds, with the tree that has served last."""
+
+    def __init__(self, points: Array, row_splits: Array, boxes: Boxes) -> None:
+        self.points, self.boxes = points, boxes._replace(row_splits=readonly(boxes.row_splits))
+        self.largest_cloud = int(counts_from_splits(row_splits).max())
+        self.tree = build_tree(points, row_splits, 1 << len(points).bit_length())
+        self.is_sorted = False
+
+    def fill(self, rows: Array, row_splits: Array) -> Array:
+        """Fill each box's row, of any length, with its lowest points. Returns the true counts."""
+        counts = np.full(len(self.boxes.frames), _UNKNOWN, np.int64)
+        self._walk_unknown(rows, row_splits, counts)
+        if counts.min() == _UNKNOWN:
+            run_size = _RUN_PER_SHARE * len(self.points) // len(counts)
+            shortest = max(LEAF_SIZE, 1 << run_size.bit_length() >> 1)
+            cloud_splits = self.tree.row_splits
+            del self.tree  # the new one can take its memory
+            self.tree = build_tree(self.points, cloud_splits, shortest)
+            self.is_sorted = True
+            self._walk_unknown(rows, row_splits, counts)
+        return counts
+
+    def _walk_unknown(self, rows: Array, row_splits: Array, counts: Array) -> None:
+        longest_row = int(counts_from_splits(row_splits).max())
+        room = min(2 * longest_row, self.largest_cloud) + _SPARE_ROOM + LEAF_SIZE + LANES
+        allowance = _STEPS_PER_BOX + len(self.points) // (_POINTS_PER_STEP * len(counts))
+        plan = _Plan(not self.is_sorted, allowance, allowance * len(counts) // _ADVANCE)
+
+        def task(first: int, last: int) -> None:
+            found, bitmap = np.empty(room, np.int32), allocate_bitmap(self.largest_cloud)
+            stack = np.empty((len(self.tree.level_starts) * LANES, 3), np.int64)
+            results, scratch = (rows, row_splits, counts), (found, bitmap, stack)
+            _search_span(self.tree, self.boxes, plan, first, last, *results, *scratch)
+
+        for_spans(task, len(counts), len(counts) * _WORK_PER_BOX + len(rows))
+
+
 def points_in_boxes(points: Array, row_splits: Array, boxes: Boxes) -> Pairs:
-    tree = build_tree(points, row_splits)
+    search = _Search(points, row_splits, boxes)
     no_rows = np.zeros(len(boxes.frames) + 1, np.int64)
-    pairs = allocate_members(_search(tree, boxes, np.empty(0, np.int64), no_rows))
-    _search(tree, boxes, pairs.indices, pairs.row_splits)
+    pairs = allocate_members(search.fill(np.empty(0, np.int64), no_rows))
+    search.fill(pairs.indices, pairs.row_splits)
     return pairs
 
 
@@ -63,42 +131,14 @@ def first_points(
 ) -> tuple[Array, Array]:
     slots = np.empty((len(boxes.frames), num_samples), np.int64)
     slot_splits = np.arange(len(slots) + 1, dtype=np.int64) * num_samples
-    return slots, _search(build_tree(points, row_splits), boxes, slots.reshape(-1), slot_splits)
-
-
-def gather_slots(words: Array, slots: Array, counts: Array) -> Array:
-    width = words.shape[1]
-    gathered = np.empty((*slots.shape, width), words.dtype)
-    source, target = readonly(words.reshape(-1)), gathered.reshape(len(slots), -1)
-    for_spans(
-        lambda first, last: _gather(source, width, slots[first:last], target[first:last]),
-        len(slots),
-        gathered.size // LANES,
-    )
-    return gathered
-
-
-def _search(tree: Tree, boxes: Boxes, rows: Array, row_splits: Array) -> Array:
-    """Fill each box's row, of any length, with its lowest points. Returns the true counts."""
-    counts = np.empty(len(boxes.frames), np.int64)
-    boxes = boxes._replace(row_splits=readonly(boxes.row_splits))
-    largest_cloud = int(counts_from_splits(tree.row_splits).max())
-    longest_row = int(counts_from_splits(row_splits).max())
-    room = min(2 * longest_row, largest_cloud) + _SPARE_ROOM + LEAF_SIZE + LANES
-
-    def task(first: int, last: int) -> None:
-        found, bitmap = np.empty(room, np.int32), allocate_bitmap(largest_cloud)
-        stack = np.empty((len(tree.level_starts) * LANES, 3), np.int64)
-        _search_span(tree, boxes, first, last, rows, row_splits, counts, found, bitmap, stack)
-
-    for_spans(task, len(counts), len(counts) * _WORK_PER_BOX + len(rows))
-    return counts
+    return slots, _Search(points, row_splits, boxes).fill(slots.reshape(-1), slot_splits)
 
 
 @kernel
 def _search_span(
     tree: Tree,
     boxes: Boxes,
+    plan: _Plan,
     first: int,
     last: int,
     rows: Array,
@@ -109,17 +149,23 @@ def _search_span(
     stack: Array,
 ) -> None:
     """A call owns the rows and counts of its boxes, and the scratch arrays."""
-    cloud = row_of(boxes.row_splits, first)
+    cloud, credit = row_of(boxes.row_splits, first), plan.advance
     for number in range(first, last):
+        if counts[number] != _UNKNOWN:
+            continue
         while boxes.row_splits[cloud + 1] <= number:
             cloud += 1
         start, stop = tree.row_splits[cloud], tree.row_splits[cloud + 1]
         row = rows[row_splits[number] : row_splits[number + 1]]
-        count = size = 0
+        count = size = steps = 0
         if start < stop:
-            count, size = _walk(tree, _box(boxes, number, start, stop), len(row), found, stack)
+            box = _box(boxes, number, start, stop)
+            count, size, steps = _walk(tree, plan.by_index, box, len(row), found, stack)
         counts[number] = count
-        write_row(found, size, start, stop, bitmap, row)
+        write_row(found, size, plan.by_index, start, stop, bitmap, row)
+        credit += plan.allowance + size // LEAF_SIZE - steps
+        if plan.by_index and credit < 0:
+            return
 
 
 @helper
@@ -129,18 +175,22 @@ def _box(boxes: Boxes, number: int, start: int, stop: int) -> _Box:
 
 
 @helper
-def _walk(tree: Tree, box: _Box, wanted: int, found: Array, stack: Array) -> tuple[int, int]:
-    """Count the box's points, and leave at least the `wanted` lowest in `found`: both numbers.
+def _walk(
+    tree: Tree, by_index: bool, box: _Box, wanted: int, found: Array, stack: Array
+) -> tuple[int, int, int]:
+    """Count the box's points, and leave at least the `wanted` lowest in `found`.
+
+    Returns the count, the number left in `found`, and the steps taken.
 
     The stack holds nodes to enter: their children's level, their number, and whether their points
     are counted already. Lower positions come first, since equal points are in order of index.
     """
-    count = size = 0
+    count = size = steps = 0
     bound = box.stop - 1 if wanted else -1  # no higher index is of use
     stack[0, 0], stack[0, 1] = root(box)
     stack[0, 2], depth = False, 1
     while depth:
-        depth -= 1
+        depth, steps = depth - 1, steps + 1
         level, parent, counted = stack[depth, 0], stack[depth, 1], stack[depth, 2]
         group = tree.level_starts[level] + parent
         reached, covered = _classify(tree.boxes, group, box, children_of(box, level, parent)[1])
@@ -160,10 +210,14 @@ def _walk(tree: Tree, box: _Box, wanted: int, found: Array, stack: Array) -> tup
                 stack[entry, 0], stack[entry, 1], stack[entry, 2] = level - 1, child, is_covered
                 continue
             inside, size = _collect_leaf(tree, child, box, bound, found, size)
-            count += inside * (1 - is_covered)
-            if size > 2 * wanted + _SPARE_ROOM:
+            count, steps = count + inside * (1 - is_covered), steps + 1
+            if by_index:
+                bound = bound if size < wanted else -1
+            elif size > 2 * wanted + _SPARE_ROOM:
                 size, bound = keep_lowest(found, size, wanted, box.start, bound)
-    return count, keep_lowest(found, size, wanted, box.start, bound)[0]
+    if not by_index:
+        size = keep_lowest(found, size, wanted, box.start, bound)[0]
+    return count, size, steps
 
 
 @helper
@@ -233,29 +287,3 @@ def _collect_leaf(
         count += simd.popcount(simd.bits(inside))
         size = append(found, size, indices, simd.bits(inside & (indices <= bound)))
     return count, size
-
-
-@kernel
-def _gather(source: Array, width: int, slots: Array, gathered: Array) -> None:
-    """A call owns whole boxes.
-
-    Rows move as whole vectors, whose surplus the next slot overwrites, except where that would
-    pass the end of the source or of the box.
-    """
-    reach = (width + LANES - 1) & -LANES
-    for box in range(len(slots)):
-        target = gathered[box]
-        if slots[box, 0] < 0:
-            for at in range(len(target)):
-                target[at] = 0
-            continue
-        for slot in range(slots.shape[1]):
-            origin, place = slots[box, slot] * width, slot * width
-            if origin + reach > len(source) or place + reach > len(target):
-                for at in range(width):
-                    target[place + at] = source[origin + at]
-            elif reach == LANES:
-                simd.store(target, place, simd.load(source, origin))
-            else:
-                for at in range(0, reach, LANES):
-                    simd.store(target, place + at, simd.load(source, origin + at))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raggedpc._backends.boxes import allocate_members, turn
+from raggedpc._backends.boxes import allocate_members, take_slots, turn
 from raggedpc._backends.protocol.boxes import Boxes
 from raggedpc._backends.protocol.pairs import Pairs
 from raggedpc._basics.devices import Array
@@ -51,10 +51,8 @@ def first_points(
     return slots, counts
 
 
-def gather_slots(words: Array, slots: Array, counts: Array) -> Array:
-    gathered = words.take(slots, axis=0)
-    gathered[counts == 0] = 0
-    return gathered
+def gather_slots(tables: list[Array], slots: Array, counts: Array) -> list[Array]:
+    return [take_slots(table, slots, counts) for table in tables]
 
 
 def _search(points: Array, row_splits: Array, boxes: Boxes) -> tuple[list[_Runs], Array]:

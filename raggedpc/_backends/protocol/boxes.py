@@ -38,5 +38,8 @@ class BoxSearch(Protocol):
         does not follow the counts.
         """
 
-    def gather_slots(self, words: Array, slots: Array, counts: Array) -> Array:
-        """`words[slots]` as (M, S, W), with zeros for empty boxes. `words` is (N, W) unsigned."""
+    def gather_slots(self, tables: list[Array], slots: Array, counts: Array) -> list[Array]:
+        """Each `table[slots]` as (M, S, W), with zeros for empty boxes.
+
+        A table is (N, W >= 1) unsigned words. The slots and counts are those of `first_points`.
+        """
