@@ -73,8 +73,8 @@ def _format_for(target: Path, pc: RaggedPointCloud) -> Any:
     module = format_of(target, WRITE_SUFFIXES)
     if len(pc) != 1 and not holds_batches(target):
         raise ValueError(
-            f"this format holds one cloud, but pc has {len(pc)}; write .parquet, or each pc[i] "
-            "to a file of its own"
+            f"this format holds one cloud, but the batch has {len(pc)}; write .parquet, or each "
+            "cloud to a file of its own"
         )
     return module
 

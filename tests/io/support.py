@@ -63,3 +63,17 @@ def refusal(path, **options):
         raggedpc.read(path, **options)
     assert str(path) in str(raised.value)
     return str(raised.value).replace(str(path), "")
+
+
+def folder_of_sweeps(folder):
+    """a.bin, b.bin and c.bin, with 10, 20 and 30 points."""
+    folder.mkdir()
+    for seed, name in enumerate("abc"):
+        raggedpc.write(folder / f"{name}.bin", sweep(10 * (seed + 1), seed))
+    return folder
+
+
+def listing(folder):
+    """Every file and empty folder below `folder`, hidden ones too."""
+    leaves = [path for path in folder.rglob("*") if path.is_file() or not any(path.iterdir())]
+    return sorted(path.relative_to(folder).as_posix() for path in leaves)

@@ -107,8 +107,8 @@ def test_an_attribute_that_a_format_cannot_hold_is_refused(name, attributes, tmp
 @pytest.mark.parametrize(
     ("name", "pc", "message"),
     [
-        ("a.ply", raggedpc.RaggedPointCloud.from_list([[], []]), "one cloud, but pc has 2"),
-        ("a.laz", raggedpc.RaggedPointCloud.from_list([]), "one cloud, but pc has 0"),
+        ("a.ply", raggedpc.RaggedPointCloud.from_list([[], []]), "one cloud, but the batch has 2"),
+        ("a.laz", raggedpc.RaggedPointCloud.from_list([]), "one cloud, but the batch has 0"),
         ("a.bin", raggedpc.RaggedPointCloud([[0.1, 4320978.61, 0]]), "would round"),
         ("a.bin", cloud(0), "empty cloud"),
         ("a.obj", cloud(), "extension must be one of"),

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from raggedpc._io.bulk.into_folder import Listener, complete
-from raggedpc._io.bulk.jobs import Function, Job, Outcome, running, stage
+from raggedpc._io.bulk.jobs import Function, Job, Outcome, require_writer, running, stage
 from raggedpc._io.bulk.naming import distinct, refuse_inputs_as_outputs
 from raggedpc._io.bulk.staging import staging_in
 from raggedpc._io.dataset import Dataset, sources_of
@@ -43,6 +43,7 @@ def process_into_file(
             f"{target} holds one cloud, but there are {len(sources)} inputs; write to a folder, or "
             "to a .parquet file"
         )
+    require_writer(target.suffix)
     refuse_inputs_as_outputs(sources, [target])
     target.parent.mkdir(parents=True, exist_ok=True)
     check_target(target, overwrite=overwrite)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from raggedpc._basics.validation import as_choice, as_flag
-from raggedpc._io.bulk.jobs import Function, Job, Outcome, failure, running
+from raggedpc._io.bulk.jobs import Function, Job, Outcome, failure, require_writer, running
 from raggedpc._io.bulk.naming import distinct, jobs_in_folder
 from raggedpc._io.bulk.receipts import Receipt
 from raggedpc._io.bulk.staging import staging_in
@@ -58,6 +58,7 @@ def process_files(
         raise NotADirectoryError(f"{folder} is a file; the output must be a folder")
     base = None if relative_to is None else as_path(relative_to)
     suffix = as_choice(suffix, "suffix", WRITE_SUFFIXES)
+    require_writer(suffix)
     jobs = jobs_in_folder(distinct(sources_of(inputs)), folder, suffix, base)
     overwrite = as_flag(overwrite, "overwrite")
     return complete(function, jobs, folder, recipe, overwrite, executor, on_outcome)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import itertools
 import traceback
 import uuid
@@ -11,6 +12,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+import numpy as np
 
 from raggedpc._basics.errors import USER_ERRORS
 from raggedpc._cloud.cloud import RaggedPointCloud
@@ -58,6 +61,13 @@ def describe(error: BaseException) -> str:
     if isinstance(error, USER_ERRORS) and str(error):
         return str(error)
     return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def require_writer(suffix: str) -> None:
+    """Raise for a missing extra once, and not after the work on each file."""
+    point = RaggedPointCloud(np.zeros((1, 3), np.float32))
+    with collected_warnings():
+        write_to(io.BytesIO(), Path(f"probe{suffix}"), point)
 
 
 def stage(pc: RaggedPointCloud, output: Path, staging: Path) -> Path:

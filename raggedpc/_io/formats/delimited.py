@@ -176,7 +176,7 @@ def _without_header(
         elif len(above) == width and source.columns is None:
             raise ValueError(
                 f"line {number} is {text.excerpt(lines[number - 1])}, which may name the columns "
-                "but not as x, y and z; name them with columns=, such as ['x', 'y', 'z']"
+                "but not as x, y and z; name them, such as with columns=['x', 'y', 'z']"
             )
     if source.path.suffix.lower() == ".pts" and source.columns is None and width in _PTS_COLUMNS:
         return _Table(start, delimiter, _PTS_COLUMNS[width])

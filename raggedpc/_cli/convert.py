@@ -1,0 +1,26 @@
+"""``raggedpc convert``: files into another format."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from raggedpc._cli import options
+from raggedpc._cli.running import run
+from raggedpc._cli.steps import Pipeline
+
+
+@click.command("convert")
+@options.writing
+def command(**settings: Any) -> None:
+    """Write files in another format.
+
+    INPUTS are files, folders or globs. Run it again to resume: finished files are skipped.
+
+    \b
+      raggedpc convert scan.las -o scan.ply
+      raggedpc convert "scans/*.las" -o packed --format laz
+      raggedpc convert sweeps -o batch.parquet
+    """
+    run(Pipeline(), **settings)

@@ -1,0 +1,74 @@
+"""The arguments and options that the commands on files share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from raggedpc._io import WRITE_SUFFIXES
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _names(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+inputs = click.argument("inputs", nargs=-1, required=True)
+columns = click.option(
+    "--columns",
+    metavar="NAME,...",
+    callback=_names,
+    help="Names for the columns of files that have no header. _ leaves one out.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Report as JSON on standard output.")
+writing = together(
+    inputs,
+    click.option(
+        "-o",
+        "--output",
+        required=True,
+        metavar="PATH",
+        help="A folder, for a file per input, or one file with a format's extension.",
+    ),
+    click.option(
+        "--format",
+        "file_format",
+        type=click.Choice([suffix[1:] for suffix in WRITE_SUFFIXES], case_sensitive=False),
+        help="The format of the files in a folder.  [default: parquet]",
+    ),
+    click.option(
+        "--relative-to",
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        metavar="FOLDER",
+        help="Keep the inputs' subfolders below this one.",
+    ),
+    click.option("--overwrite", is_flag=True, help="Replace outputs that are not up to date."),
+    columns,
+    click.option(
+        "--attributes",
+        metavar="NAME,...",
+        callback=_names,
+        help="Load only these attributes; '' loads none.",
+    ),
+    click.option(
+        "--workers",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Work on N files at once, in processes on this machine.",
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Work on a running Dask cluster."),
+    as_json,
+)

@@ -1,0 +1,79 @@
+"""``raggedpc process``: a chain of steps over many files."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import click
+
+from raggedpc._basics.devices import parse_device
+from raggedpc._cli import options
+from raggedpc._cli.running import run
+from raggedpc._cli.steps import KINDS, Pipeline, Step, parse_step
+
+
+class _StepOption(click.Option):
+    def __init__(self, flag: str) -> None:
+        kind = KINDS[flag]
+        super().__init__([f"--{flag}"], multiple=True, metavar=kind.usage, help=kind.help)
+        self.flag = flag
+
+
+class _Process(click.Command):
+    """Hands the steps over as one list in the order typed, which click's values do not keep."""
+
+    def __init__(self, *args: Any, params: list[click.Parameter], **kwargs: Any) -> None:
+        super().__init__(*args, params=[*params, *map(_StepOption, KINDS)], **kwargs)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, typed = self.make_parser(ctx).parse_args(list(args))
+        rest = super().parse_args(ctx, args)
+        values = {option: iter(ctx.params.pop(str(option.name)) or ()) for option in self._steps()}
+        if not ctx.resilient_parsing:
+            ctx.params["steps"] = [
+                _parse(option, next(values[option]), ctx)
+                for option in typed
+                if isinstance(option, _StepOption)
+            ]
+        return rest
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        others = [param for param in self.get_params(ctx) if type(param) is click.Option]
+        for title, params in (("Steps", self._steps()), ("Options", others)):
+            with formatter.section(title):
+                formatter.write_dl([row for each in params if (row := each.get_help_record(ctx))])
+
+    def _steps(self) -> list[_StepOption]:
+        return [param for param in self.params if isinstance(param, _StepOption)]
+
+
+def _parse(option: _StepOption, text: str, ctx: click.Context) -> Step:
+    try:
+        return parse_step(option.flag, text)
+    except (ValueError, TypeError) as error:
+        raise click.BadParameter(str(error), ctx, option) from error
+
+
+@click.command("process", cls=_Process)
+@options.writing
+@click.option("--device", default="cpu", metavar="cpu|cuda|cuda:N", help="Where the steps run.")
+def command(steps: list[Step], device: str, **settings: Any) -> None:
+    """Run steps such as cropping, thinning and normals on files.
+
+    INPUTS are files, folders or globs. Steps run in the order given, and may repeat. Their
+    settings follow their values, after commas. Run it again to resume: finished files are skipped.
+
+    \b
+      raggedpc process scans -o thinned --poisson 0.2,seed=1 --normals k=16
+    """
+    if not steps:
+        raise click.UsageError("give a step, such as --voxel 0.1, or use `raggedpc convert`")
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", device):
+        raise click.UsageError(f"--device must be cpu, cuda or cuda:N, got {device!r}")
+    if settings["scheduler"] is None:  # A cluster's GPUs are not this machine's.
+        try:
+            parse_device(device)
+        except RuntimeError as error:
+            raise click.ClickException(str(error)) from error
+    run(Pipeline(steps, device), **settings)

@@ -1,0 +1,107 @@
+"""A pipeline over many files, for ``convert`` and ``process``."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+import raggedpc
+from raggedpc._cli import report
+from raggedpc._cli.steps import Pipeline
+from raggedpc._io import READ_SUFFIXES, WRITE_SUFFIXES, Outcome, process_files, process_into_file
+
+_STATUSES = ("written", "skipped", "failed")
+
+
+def run(
+    pipeline: Pipeline,
+    *,
+    inputs: Sequence[str],
+    output: str,
+    file_format: str | None,
+    relative_to: Path | None,
+    overwrite: bool,
+    columns: list[str] | None,
+    attributes: list[str] | None,
+    workers: int | None,
+    scheduler: str | None,
+    as_json: bool,
+) -> None:
+    if workers and scheduler:
+        raise click.UsageError("--workers starts a cluster and --scheduler joins one; give one")
+    process = _destination(output, file_format, relative_to)
+    with report.errors_with_flags():
+        dataset = raggedpc.open_dataset(inputs, columns=columns, attributes=attributes)
+        with (
+            _executor(workers, scheduler) as executor,
+            report.progress(len({*dataset.paths})) as bar,
+        ):
+            outcomes = process(
+                pipeline,
+                dataset,
+                output,
+                recipe=[str(step) for step in pipeline.steps],
+                overwrite=overwrite,
+                executor=executor,
+                on_outcome=lambda outcome: bar.update(),
+            )
+    totals = {status: sum(each.status == status for each in outcomes) for status in _STATUSES}
+    totals["points_in"] = sum(each.points_in or 0 for each in outcomes)
+    totals["points_out"] = sum(each.points_out or 0 for each in outcomes)
+    summary = (
+        "{written:,} written, {skipped:,} up to date, {failed:,} failed; "
+        "{points_in:,} points in, {points_out:,} out"
+    )
+    report.finish([_entry(each) for each in outcomes], totals, [summary.format(**totals)], as_json)
+
+
+def _destination(output: str, file_format: str | None, relative_to: Path | None) -> Any:
+    """`process_files` or `process_into_file`, by what `output` names."""
+    if not output:
+        raise click.UsageError("--output is empty; give . for the current folder")
+    suffix = Path(output).suffix.lower()
+    is_folder = os.path.isdir(output) or output.endswith(("/", os.sep))
+    # Extensions that people expect, which must not quietly become a folder of Parquet files.
+    if not is_folder and suffix[1:2].isalpha() and suffix not in WRITE_SUFFIXES:
+        reads = ", which is only read" if suffix in READ_SUFFIXES else ""
+        raise click.UsageError(
+            f"--output ends in {suffix}{reads}; use one of {', '.join(WRITE_SUFFIXES)} for a "
+            "file, or end it in / for a folder"
+        )
+    if is_folder or suffix not in WRITE_SUFFIXES:
+        suffix = f".{file_format or 'parquet'}"
+        return functools.partial(process_files, suffix=suffix, relative_to=relative_to)
+    if relative_to or file_format not in (None, suffix[1:]):
+        raise click.UsageError(
+            f"--format and --relative-to are for a folder, but --output is the file {output}"
+        )
+    return process_into_file
+
+
+@contextmanager
+def _executor(workers: int | None, scheduler: str | None) -> Iterator[Executor | None]:
+    if scheduler is None and workers in (None, 1):
+        yield None
+        return
+    from raggedpc.distributed._cluster import connect
+
+    with connect(scheduler, workers=workers) as client:
+        yield client.get_executor(pure=False)
+
+
+def _entry(outcome: Outcome) -> report.Entry:
+    return {
+        "path": str(outcome.source),
+        "output": str(outcome.output),
+        "status": outcome.status,
+        "points_in": outcome.points_in,
+        "points_out": outcome.points_out,
+        **report.problems(outcome.source, outcome.error, outcome.warnings),
+    }
