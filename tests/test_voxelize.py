@@ -72,6 +72,15 @@ def test_far_outliers(backend, size):
     check(backend, [points[:3], points], size)
 
 
+@pytest.mark.parametrize("bulk", [-(2.0**62), 0, 2.0**62])
+def test_far_points_keep_their_order_on_both_sides_of_the_bulk(backend, bulk):
+    rng = np.random.default_rng(0)
+    points = bulk + 1024 * rng.integers(0, 5, (3000, 3))
+    far = [-(2.0**63), -(2.0**63) + 1024, bulk - 1024, bulk + 5120, 2.0**63 - 1024]
+    points[1:300:3] = rng.choice([*far, bulk], (100, 3))
+    check(backend, [points[:100], points[100:]], 1)
+
+
 @pytest.mark.parametrize("side", [2**17, 2**18, 2**26, 2**52])
 def test_neighbouring_voxels_stay_apart_in_a_huge_box(backend, side):
     far = [[side, side, side - step] for step in (0, 1, 2)]

@@ -12,27 +12,73 @@ from raggedpc._basics.devices import Array
 # From here to twice as much, consecutive whole float64 have consecutive bit patterns. Numbering
 # voxels in that range spares a conversion to int64, which AVX2 cannot do on vectors.
 _FIRST_NUMBER = 2.0**52
+# The bulk of an axis is the range of this many of its coordinates, less a share at either end.
+_SAMPLE_SIZE = 1024
+_SHARE_LEFT_OUT = 1 / 400
 
 _Triple = tuple[float, float, float]
 
 
 def voxel_coords(points: Array, row_splits: Array, origins: Array, sizes: Array) -> Array | None:
+    inputs = tuple(map(readonly, (points.reshape(-1), row_splits, origins, sizes)))
     coords = np.empty((3, len(points)), np.int64)
-    arguments = (*map(readonly, (points.reshape(-1), row_splits, origins, sizes)), coords)
-
-    def fill(start: int, stop: int) -> bool:
-        first = int(np.searchsorted(row_splits, start, side="right")) - 1
-        return bool(_fill_coords(*arguments, first, start, stop))
-
-    return coords if _all_spans(fill, len(points), len(points)) else None
+    return coords if all(_fill_axis(inputs, axis, coords[axis]) for axis in range(3)) else None
 
 
 def voxel_keys(points: Array, row_splits: Array, origins: Array, sizes: Array) -> Array | None:
-    numbers = np.empty(len(points), np.float64)
-    arguments = (*map(readonly, (points.reshape(-1), row_splits, origins, sizes)), numbers)
-    if _all_spans(lambda *clouds: _number_voxels(*arguments, *clouds), len(sizes), len(points)):
-        return numbers.view(np.int64)[None]
+    inputs = tuple(map(readonly, (points.reshape(-1), row_splits, origins, sizes)))
+    keys = np.empty(len(points), np.int64)
+
+    def number(first: int, last: int) -> bool:
+        return bool(_number_voxels(*inputs, keys.view(np.float64), first, last))
+
+    if _all_spans(number, len(sizes), len(points)) or _number_without_gaps(inputs, keys):
+        return keys[None]
     return voxel_coords(points, row_splits, origins, sizes)
+
+
+def _fill_axis(inputs: tuple[Array, ...], axis: int, coords: Array) -> bool:
+    def fill(start: int, stop: int) -> bool:
+        cloud = int(np.searchsorted(inputs[1], start, side="right")) - 1
+        return bool(_fill_coords(*inputs, axis, coords, cloud, start, stop))
+
+    return _all_spans(fill, len(coords), len(coords))
+
+
+def _number_without_gaps(inputs: tuple[Array, ...], keys: Array) -> bool:
+    """Number the voxels with the empty space before far points left out. False if too many."""
+    coords, voxels = np.empty_like(keys), 1
+    for axis in range(3):
+        target = coords if axis else keys
+        if not _fill_axis(inputs, axis, target):
+            return False
+        width = _close_gaps(target)
+        voxels *= width
+        if voxels >= INT64_END:
+            return False
+        if axis:
+            keys *= width
+            keys += coords
+    return True
+
+
+def _close_gaps(coords: Array) -> int:
+    """Renumber into a narrow range that holds 0, keeping order and equality. Returns its width.
+
+    The bulk, judged by a sample, is shifted. The few outside it are ranked.
+    """
+    sample = np.sort(coords[:: len(coords) // _SAMPLE_SIZE + 1])
+    left_out = int(len(sample) * _SHARE_LEFT_OUT)
+    low, high = int(sample[left_out]), int(sample[-1 - left_out])
+    bulk = high - low + 1
+    if bulk + len(coords) >= INT64_END:
+        return bulk + len(coords)  # too wide to be used
+    coords -= low  # far coordinates may wrap, and wrap back below
+    far = np.flatnonzero(coords.view(np.uint64) >= bulk)
+    values, ranks = np.unique(coords[far] + low, return_inverse=True)
+    ranks -= np.searchsorted(values, low)
+    coords[far] = np.where(ranks < 0, ranks, ranks + bulk)
+    return bulk + len(values)
 
 
 def _all_spans(task: Callable[[int, int], bool], count: int, work: int) -> bool:
@@ -47,6 +93,7 @@ def _fill_coords(
     row_splits: Array,
     origins: Array,
     sizes: Array,
+    axis: int,
     coords: Array,
     cloud: int,
     start: int,
@@ -56,13 +103,12 @@ def _fill_coords(
     fits = True
     while start < stop:
         end = min(row_splits[cloud + 1], stop)
-        for axis in range(3):
-            values, out = flat[3 * start + axis : 3 * end], coords[axis, start:end]
-            origin, size = origins[cloud, axis], sizes[cloud, axis]
-            for at in range(len(out)):
-                coord = np.floor((values[3 * at] - origin) / size)
-                fits &= _fits(coord, coord)
-                out[at] = np.int64(coord if _fits(coord, coord) else 0.0)
+        values, out = flat[3 * start + axis : 3 * end], coords[start:end]
+        origin, size = origins[cloud, axis], sizes[cloud, axis]
+        for at in range(len(out)):
+            coord = np.floor((values[3 * at] - origin) / size)
+            fits &= _fits(coord, coord)
+            out[at] = np.int64(coord if _fits(coord, coord) else 0.0)
         start, cloud = end, cloud + 1
     return fits
 
