@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import raggedpc
 from raggedpc._ops import gather, reduce_rows
 from tests.backends import host
-from tests.test_reduce_rows import assert_same, index_rows
+from tests.test_reduce_rows import assert_same, index_rows, wild
 
 
 @given(
@@ -28,10 +29,24 @@ def test_gather_and_its_adjoint(backend, count, index_shape, tail):
     assert_same(gather.adjoint(backend.array(gradient), backend.array(indices), count), sums[:-1])
 
 
-def test_sources_too_many_to_pack_beside_their_targets(backend):
-    entries = backend.array(np.zeros((2**60, 0), np.float32))
-    sums = gather.add_to_targets(entries, backend.array([0, 2**59]), backend.array([3, -1]), 4)
-    assert sums.shape == (4, 0)
+@pytest.mark.parametrize("index_dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "i4"])
+def test_a_crowded_target_is_summed_in_more_bits_and_minus_one_is_dropped(
+    backend, dtype, index_dtype
+):
+    large = {"f2": 2048, "f4": 2**24, "i4": 2**30}[dtype]
+    entries = backend.array([large, *[1] * 600, 5, 7], dtype)
+    targets = backend.array([*[2] * 601, -1, 0], index_dtype)
+    assert_same(gather.adjoint(entries, targets, 4), np.array([7, 0, large + 600, 0], dtype))
+
+
+def test_the_adjoint_repeats_exactly_at_any_thread_count(backend):
+    entries = backend.array(wild((2000, 3)))
+    targets = backend.array(np.random.default_rng(0).integers(-1, 5, 2000))
+    first = host(gather.adjoint(entries, targets, 5))
+    if backend.name == "numba2":
+        raggedpc.set_num_threads(3)
+    assert_same(gather.adjoint(entries, targets, 5), first)
 
 
 @pytest.mark.parametrize("index_dtype", [np.int32, np.int64])

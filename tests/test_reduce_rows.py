@@ -122,7 +122,7 @@ def test_narrow_floats_are_rounded_once(backend, dtype, large):
     assert_same(array.sum(), np.array([np.inf, np.inf], dtype))
 
 
-@pytest.mark.parametrize("channels", [1, 19])
+@pytest.mark.parametrize("channels", [1, 11, 19])
 @pytest.mark.parametrize("how", HOWS)
 def test_nan_wins_its_row_and_no_other(backend, how, channels):
     counts = [3, 3, 3, 3, 600]
@@ -133,11 +133,24 @@ def test_nan_wins_its_row_and_no_other(backend, how, channels):
     assert not found[:, :-1].any()
 
 
-def test_extremes_start_from_the_row_not_from_zero(backend):
-    array = ragged(backend, [-2.0, -1.0, np.inf, -np.inf, 0.0, -0.0], [2, 1, 1, 2])
-    assert_same(array.max(), np.array([-1, np.inf, -np.inf, 0]))
-    assert_same(array.min(), np.array([-2, np.inf, -np.inf, 0]))
-    assert not np.signbit(host(array.min())[-1])
+@pytest.mark.parametrize("channels", [1, 11, 19])
+def test_folds_start_from_the_row_not_from_zero(backend, channels):
+    def table(*column):
+        return np.repeat(np.array(column)[:, None], channels, axis=1)
+
+    array = ragged(backend, table(-2, -1, np.inf, -np.inf, 0.0, -0.0, -0.0), [2, 1, 1, 2, 1])
+    for how, first in (("max", -1), ("min", -2), ("sum", -3)):
+        expected = table(first, np.inf, -np.inf, 0.0, -0.0)
+        assert host(getattr(array, how)()).tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("channels", [3, 19])
+def test_columns_of_integers_keep_all_their_bits(backend, channels):
+    values = np.random.default_rng(0).integers(-(2**62), 2**62, (303, channels))
+    array = ragged(backend, values, [300, 3])
+    for how in ("sum", "min", "max"):
+        expected = [getattr(row, how)(axis=0) for row in (values[:300], values[300:])]
+        assert_same(getattr(array, how)(), np.array(expected))
 
 
 def test_fill_goes_to_empty_rows_only(backend):

@@ -120,6 +120,28 @@ def test_devoxelize_and_its_gradient_match_grid_sample(backend, outside, padding
     torch.testing.assert_close(*gradients)
 
 
+def test_indices_may_be_reused_before_the_backward_pass(backend):
+    values, indices = leaf(backend.device, 2), torch.tensor([0, 0], device=backend.device)
+    gathered = rt.gather(values, indices)
+    indices.fill_(1)
+    gathered.sum().backward()
+    assert values.grad.tolist() == [2, 0]
+
+
+def test_a_compiled_network_steps_around_the_functions():
+    pc = RaggedPointCloud(np.random.default_rng(0).uniform(0, 2, (9, 3)))
+    voxels = pc.voxelize(1.0)
+
+    def network(values):
+        pooled = rt.gather(rt.reduce(values.sin(), voxels, "max"), voxels.inverse)
+        return rt.devoxelize(pc, rt.splat(pc, pooled, SHAPE).cos()) * rt.as_tensor(pc.points)
+
+    values = leaf("cpu", 9, 3)
+    outputs = [network(values), torch.compile(network, backend="aot_eager")(values)]
+    torch.testing.assert_close(*outputs)
+    torch.testing.assert_close(*(torch.autograd.grad(each.sum(), values) for each in outputs))
+
+
 def test_tensors_cross_without_a_copy(backend):
     points = torch.zeros(4, 3, device=backend.device)
     array = RaggedPointCloud(points).points

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from raggedpc._backends import implementation
+from raggedpc._backends.protocol.gather import Gather
 from raggedpc._basics.devices import Array, namespace, on_own_device
 from raggedpc._basics.row_splits import take
-from raggedpc._types.reduce_rows import reduce_rows
 
 
 @on_own_device
@@ -18,29 +19,26 @@ def gather(values: Array, indices: Array) -> Array:
     return out.reshape(shape)
 
 
-@on_own_device
 def adjoint(gathered: Array, indices: Array, count: int) -> Array:
     """Add each of the `gathered` entries to the one of `count` rows that it came from."""
     entries = gathered.reshape(indices.size, *gathered.shape[indices.ndim :])
-    sources = namespace(indices).arange(indices.size, dtype=np.int64)
-    return add_to_targets(entries, sources, indices.reshape(-1), count)
+    return add_to_targets(entries, None, indices.reshape(-1), count)
 
 
 @on_own_device
-def add_to_targets(entries: Array, sources: Array, targets: Array, count: int) -> Array:
-    """(count, ...), where `entries[sources[i]]` is added to row `targets[i]`, unless that is -1.
+def add_to_targets(entries: Array, row_splits: Array | None, targets: Array, count: int) -> Array:
+    """(count, ...) in the entries' dtype: each entry added to its row of `targets`, except -1.
 
-    `sources` ascend. Sorting and reducing takes the place of atomics, whose order would vary.
+    Without `row_splits`, each entry has one target.
     """
-    xp = namespace(entries)
-    bits = len(entries).bit_length()
-    if bits + count.bit_length() < 63:  # sorting one packed key is several times as fast
-        keys = (targets.astype(np.int64, copy=False) << bits) | sources
-        keys.sort()
-        targets, sources = keys >> bits, keys & ((1 << bits) - 1)
-    else:
-        order = xp.argsort(targets, kind="stable")
-        targets, sources = targets[order], sources[order]
-    # Target -1 gets a row too, since leaving it out would need a wait for the GPU.
-    splits = xp.searchsorted(targets, xp.arange(-1, count + 1, dtype=targets.dtype))
-    return reduce_rows(entries, splits, "sum", indices=sources)[1:]
+    xp, shape = namespace(entries), (count, *entries.shape[1:])
+    if entries.dtype.kind not in "iuf" or entries.dtype.itemsize > 8:
+        raise TypeError(f"gradients must be real numbers of up to 64 bits, got {entries.dtype}")
+    if len(targets) == 0 or 0 in shape:
+        return xp.zeros(shape, entries.dtype)
+    working = np.promote_types(entries.dtype, np.float32) if entries.dtype.kind == "f" else np.int64
+    table = xp.ascontiguousarray(entries.astype(working, copy=False)).reshape(len(entries), -1)
+    backend: Gather = implementation("gather", table)
+    sums = backend.add_to_targets(table, row_splits, targets, count)
+    with np.errstate(over="ignore"):
+        return sums.astype(entries.dtype, copy=False).reshape(shape)

@@ -8,7 +8,6 @@ import numpy as np
 from raggedpc._backends import implementation
 from raggedpc._backends.protocol.reduce_rows import ReduceRows
 from raggedpc._basics.devices import Array, namespace, on_own_device
-from raggedpc._basics.row_splits import row_ids
 from raggedpc._ops.gather import add_to_targets
 from raggedpc._types.index_rows import IndexRows
 
@@ -25,9 +24,8 @@ def adjoint(per_row: Array, rows: IndexRows, how: str) -> Array:
     if how == "mean":
         counts = namespace(per_row).maximum(rows.counts, 1).astype(_at_least_single(dtype))
         per_row = per_row / counts.reshape(len(rows), *[1] * (per_row.ndim - 1))
-    sources = row_ids(rows.row_splits, len(rows.indices))
+    sums = add_to_targets(per_row, rows.row_splits, rows.indices, rows._num_points)
     with np.errstate(over="ignore"):
-        sums = add_to_targets(per_row, sources, rows.indices, rows._num_points)
         return sums.astype(dtype, copy=False)
 
 

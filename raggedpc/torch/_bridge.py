@@ -1,8 +1,9 @@
 """Running functions of arrays on tensors: shared memory, one stream, and autograd."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, ParamSpec, TypeAlias
 
 import numpy as np
 import torch
@@ -19,8 +20,25 @@ from raggedpc._basics.devices import (
 )
 
 ArrayMap: TypeAlias = Callable[[Array], Array]
+_Arguments = ParamSpec("_Arguments")
 
 
+def uncompiled(function: Callable[_Arguments, torch.Tensor]) -> Callable[_Arguments, torch.Tensor]:
+    """Keep `torch.compile` from tracing into NumPy, Numba and CuPy.
+
+    As a plain decorator, `torch.compiler.disable` would import the compiler for everybody.
+    """
+
+    @functools.wraps(function)
+    def wrapper(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> torch.Tensor:
+        if torch.compiler.is_compiling():
+            return torch.compiler.disable(function)(*args, **kwargs)
+        return function(*args, **kwargs)
+
+    return wrapper
+
+
+@uncompiled
 def as_tensor(array: ArrayLike) -> torch.Tensor:
     """A tensor over the memory of a NumPy or CuPy array. A tensor is returned as it is.
 

@@ -11,9 +11,16 @@ from raggedpc._basics.devices import Array, ArrayLike
 from raggedpc._basics.validation import as_integers, require_in_range
 from raggedpc._ops import gather as gathering
 from raggedpc._ops import reduce_rows as reducing
-from raggedpc.torch._bridge import apply_linear, on_current_stream, require_tensor, to_array
+from raggedpc.torch._bridge import (
+    apply_linear,
+    on_current_stream,
+    require_tensor,
+    to_array,
+    uncompiled,
+)
 
 
+@uncompiled
 def gather(values: torch.Tensor, indices: ArrayLike) -> torch.Tensor:
     """`values[indices]`, with zeros where an index is -1.
 
@@ -41,9 +48,12 @@ def gather(values: torch.Tensor, indices: ArrayLike) -> torch.Tensor:
     with on_current_stream(str(values.device)):
         indices = as_integers(indices, "indices", str(values.device))
         require_in_range(indices, "indices", len(values), start=-1)
+        if values.requires_grad:
+            indices = indices.copy()  # the caller may reuse theirs before the backward pass
     return _gather(values, indices)
 
 
+@uncompiled
 def reduce(values: torch.Tensor, rows: Any, how: str) -> torch.Tensor:
     """`rows.reduce(values, how)`, with a gradient. Neither pass gathers the pairs' values.
 
@@ -78,6 +88,7 @@ def reduce(values: torch.Tensor, rows: Any, how: str) -> torch.Tensor:
     return apply_linear(values, function, partial(reducing.adjoint, rows=rows, how=how))
 
 
+@uncompiled
 def devoxelize(
     pc: RaggedPointCloud,
     grid: torch.Tensor,
@@ -103,6 +114,7 @@ def devoxelize(
     return apply_linear(grid, partial(pc.trilinear_devoxelize, **where), write)
 
 
+@uncompiled
 def splat(
     pc: RaggedPointCloud,
     values: torch.Tensor,

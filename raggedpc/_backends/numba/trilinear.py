@@ -14,6 +14,7 @@ import numpy as np
 from raggedpc._backends.numba.compiling import helper, kernel, readonly, subroutine
 from raggedpc._backends.numba.simd import LANES, load, store
 from raggedpc._backends.numba.threads import for_each, for_spans, threads_for
+from raggedpc._backends.numba.unpadded import load_within
 from raggedpc._backends.protocol.trilinear import CORNERS, Placement
 from raggedpc._basics.devices import Array
 
@@ -164,7 +165,7 @@ def _write(
                     for lane in range(LANES):
                         table[slot, lane] = 0
                 for point in range(end - start):
-                    entry = _load_within(values, (start + point) * channels + channel, block.spare)
+                    entry = load_within(values, (start + point) * channels + channel, block.spare)
                     for corner in range(CORNERS):
                         at = (block.slots[point, corner], 0)
                         store(table, at, load(table, at) + entry * block.weights[point, corner])
@@ -172,16 +173,6 @@ def _write(
                     plane = planes[cloud, channel + lane]
                     for slot in range(1, used):
                         plane[block.voxels[np.uint64(slot)]] += table[np.uint64(slot), lane]
-
-
-@helper
-def _load_within(values: Array, at: int, spare: Array) -> Any:
-    """The lanes from `at` on. Those past the array's end hold junk."""
-    if at + LANES <= len(values):
-        return load(values, at)
-    for lane in range(len(values) - at):
-        spare[lane] = values[at + lane]
-    return load(spare, 0)
 
 
 @subroutine
