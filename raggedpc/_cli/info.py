@@ -11,10 +11,10 @@ import click
 import numpy as np
 
 from raggedpc._basics.errors import USER_ERRORS
+from raggedpc._basics.warning_log import recorded_warnings
 from raggedpc._cli import options, report
 from raggedpc._io import expand_paths, read_chunks, summarize
 from raggedpc._io.formats import holds_batches
-from raggedpc._io.scan import collected_warnings
 
 _CHUNK_POINTS = 1 << 20
 _FACTS = ("clouds", "points", "bounds", "dtype", "attributes", "crs")
@@ -52,12 +52,12 @@ def command(
 
 def _entry(path: Path, columns: list[str] | None, header_only: bool) -> report.Entry:
     facts, error = dict.fromkeys(_FACTS), None
-    with collected_warnings() as warnings:
+    with recorded_warnings() as warnings:
         try:
             facts.update((_claims if header_only else _measure)(path, columns))
         except USER_ERRORS as problem:
             error = str(problem) or type(problem).__name__
-    return {"path": str(path), **facts, **report.problems(path, error, warnings)}
+    return {"path": str(path), **facts, **report.problems(path, error, map(str, warnings))}
 
 
 def _claims(path: Path, columns: list[str] | None) -> dict[str, Any]:

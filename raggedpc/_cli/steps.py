@@ -197,7 +197,7 @@ def parse_step(flag: str, text: str) -> Step:
 
 
 def _by_name(text: str, kind: Kind) -> dict[str, list[str]]:
-    """Words up to the first `name=` go to the leading arguments, and later ones to the last name."""
+    """Words before any `name=` go to the leading arguments, and later ones to the last name."""
     leading: list[str] = []
     groups: dict[str, list[str]] = {}
     current = leading

@@ -21,11 +21,11 @@ A bad file raises `ValueError` with its path, and a missing one `FileNotFoundErr
 from raggedpc._io.bulk.into_file import process_into_file
 from raggedpc._io.bulk.into_folder import process_files
 from raggedpc._io.bulk.jobs import Outcome
-from raggedpc._io.dataset import Dataset, open_dataset
+from raggedpc._io.dataset import Dataset, open_dataset, sources_of
 from raggedpc._io.formats import READ_SUFFIXES, STREAM_SUFFIXES, WRITE_SUFFIXES
 from raggedpc._io.kitti import read_kitti_boxes, read_kitti_calibration
-from raggedpc._io.paths import atomic_write, expand_paths
-from raggedpc._io.reading import read, read_chunks, summarize
+from raggedpc._io.paths import atomic_write, expand_paths, require_writable
+from raggedpc._io.reading import check_alike, read, read_chunks, summarize
 from raggedpc._io.scan import Summary
 from raggedpc._io.writing import stream_writer, write
 
@@ -37,6 +37,7 @@ __all__ = [
     "Outcome",
     "Summary",
     "atomic_write",
+    "check_alike",
     "expand_paths",
     "open_dataset",
     "process_files",
@@ -45,6 +46,8 @@ __all__ = [
     "read_chunks",
     "read_kitti_boxes",
     "read_kitti_calibration",
+    "require_writable",
+    "sources_of",
     "stream_writer",
     "summarize",
     "write",

@@ -65,14 +65,14 @@ def atomic_write(path: PathLike, *, overwrite: bool = False) -> Iterator[BinaryI
     leaves. Without `overwrite`, a file that exists, or appears meanwhile, raises FileExistsError.
     """
     target = as_path(path)
-    check_target(target, overwrite=overwrite)
+    require_writable(target, overwrite)
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     with synced_new_file(partial) as stream:
         yield stream
     publish(partial, target, overwrite=overwrite)
 
 
-def check_target(target: Path, *, overwrite: bool) -> None:
+def require_writable(target: Path, overwrite: bool) -> None:
     """Raise now what would otherwise be raised once the work is done."""
     if target.is_dir():
         raise IsADirectoryError(f"{target} is a folder; give the path of a file")

@@ -80,7 +80,7 @@ def joined(batches: list[RaggedPointCloud], paths: Sequence[Path]) -> RaggedPoin
     """The batches of these files as one, or an error that names two whose attributes differ."""
     if len(batches) > 1:
         batches = _with_empty_clouds_conformed(batches)
-        _check_alike(batches, paths)
+        check_alike(batches, paths)
     return batches[0] if len(batches) == 1 else RaggedPointCloud.concatenate(batches)
 
 
@@ -183,7 +183,9 @@ def _with_empty_clouds_conformed(batches: list[RaggedPointCloud]) -> list[Ragged
     ]
 
 
-def _check_alike(batches: Sequence[RaggedPointCloud], paths: Sequence[Path]) -> None:
+def check_alike(batches: Sequence[RaggedPointCloud], paths: Sequence[Path]) -> None:
+    """Raise unless the batches of these files have attributes that can be joined."""
+
     def kinds(batch: RaggedPointCloud) -> dict[str, tuple[Any, ...]]:
         # Colours of two depths would share one array but not one scale.
         return {

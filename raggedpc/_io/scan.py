@@ -7,7 +7,6 @@ import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,8 +15,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-
-_collector: ContextVar[list[str] | None] = ContextVar("raggedpc_warnings", default=None)
 
 
 @dataclass(frozen=True)
@@ -116,22 +113,8 @@ def naming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path}: {error}") from error
 
 
-@contextmanager
-def collected_warnings() -> Iterator[list[str]]:
-    """Take this thread's `warn` messages. `warnings.catch_warnings` would take every thread's."""
-    messages: list[str] = []
-    token = _collector.set(messages)
-    try:
-        yield messages
-    finally:
-        _collector.reset(token)
-
-
-def warn(message: str) -> None:
+def warn(message: str | Warning) -> None:
     """Warn from the first frame outside the package, however deep this one is."""
-    if (messages := _collector.get()) is not None:
-        messages.append(message)
-        return
     package = str(Path(__file__).parents[1]) + os.sep
     frame, level = sys._getframe(), 1
     while frame.f_back and (

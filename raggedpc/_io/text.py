@@ -164,9 +164,10 @@ class Rows:
             if len(cells) != self.width and self.delimiter == "\t":
                 cells = line.split() if len(line.split()) == self.width else cells
             if len(cells) < self.width or any(cells[self.width :]):
+                hint = "; a quoted cell cannot span lines" if line.count('"') % 2 else ""
                 raise ValueError(
                     f"line {number} has {len(cells)} values where {self.width} are expected: "
-                    f"{excerpt(line)}"
+                    f"{excerpt(line)}{hint}"
                 )
             yield number, cells
 
@@ -203,7 +204,8 @@ class Rows:
             return np.nan
         raise ValueError(
             f"line {line_number}, column {column + 1}: {excerpt(cell)} is not a number; write it "
-            f"with {mark!r} as the decimal mark and no thousands separator"
+            f"like -1234{mark}5: in ASCII, with {mark!r} as the decimal mark and no thousands "
+            "separator"
         )
 
 

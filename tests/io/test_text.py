@@ -101,6 +101,8 @@ def test_small_tables(text, points, tmp_path):
     ("name", "text", "message"),
     [
         ("a.xyz", ROWS, "6 columns and does not name them.*columns="),
+        ("a.csv", 'x,y,z,note\n1,2,3,"two\nlines"\n', "line 3 .*quoted cell cannot span lines"),
+        ("a.csv", "x,y,z\n1,2,3\n1,\u22122,3\n", "line 3, column 2.*-1234.5: in ASCII"),
         ("a.csv", "a,b,c\n1,2,3\n", "line 1 is 'a,b,c'.*columns="),
         ("a.csv", "x,y\n1,2\n", "no line names x, y and z"),
         ("a.csv", "x,y,z,z\n1,2,3,4\n", "two columns are named 'z'"),
@@ -157,6 +159,13 @@ def test_the_last_row_of_a_long_file_has_a_say_in_the_types(tmp_path):
     assert pc.points[-2:, 0].tolist() == [1, 0.5]
     assert pc.attributes["gain"][-2:].tolist() == [4, 4.5]
     assert pc.attributes["key"][-2:].tolist() == [5, 2**64 - 1]
+
+
+def test_a_mostly_empty_column_is_told_by_the_values_that_it_has(tmp_path):
+    text = "x,y,z,remark,depth\n" + f"1,2,3.{'0' * 200},,\n" * 2000 + "1,2,3,kerb,7\n1,2,3,,\n"
+    pc = raggedpc.read(saved(tmp_path / "a.csv", text))
+    assert pc.attributes["remark"][-3:].tolist() == ["", "kerb", ""]
+    np.testing.assert_array_equal(pc.attributes["depth"][-3:], [np.nan, 7, np.nan])
 
 
 def test_a_pts_file_may_hold_several_scans(tmp_path):

@@ -17,7 +17,7 @@ from raggedpc._io.bulk.naming import distinct, refuse_inputs_as_outputs
 from raggedpc._io.bulk.staging import staging_in
 from raggedpc._io.dataset import Dataset, sources_of
 from raggedpc._io.formats import holds_batches
-from raggedpc._io.paths import PathLike, Paths, as_path, check_target, publish
+from raggedpc._io.paths import PathLike, Paths, as_path, publish, require_writable
 from raggedpc._io.reading import joined, read
 from raggedpc._io.scan import Source
 
@@ -46,7 +46,7 @@ def process_into_file(
     require_writer(target.suffix)
     refuse_inputs_as_outputs(sources, [target])
     target.parent.mkdir(parents=True, exist_ok=True)
-    check_target(target, overwrite=overwrite)
+    require_writable(target, overwrite)
     with staging_in(target.parent) as staging:
         if len(sources) == 1:
             with running(function, [Job(sources[0], target)], staging, executor) as results:

@@ -16,10 +16,11 @@ from typing import Literal
 import numpy as np
 
 from raggedpc._basics.errors import USER_ERRORS
+from raggedpc._basics.warning_log import recorded_warnings
 from raggedpc._cloud.cloud import RaggedPointCloud
 from raggedpc._io.paths import synced_new_file
 from raggedpc._io.reading import read_sources
-from raggedpc._io.scan import Source, collected_warnings
+from raggedpc._io.scan import Source
 from raggedpc._io.writing import write_to
 
 Function = Callable[[RaggedPointCloud], RaggedPointCloud]
@@ -66,7 +67,7 @@ def describe(error: BaseException) -> str:
 def require_writer(suffix: str) -> None:
     """Raise for a missing extra once, and not after the work on each file."""
     point = RaggedPointCloud(np.zeros((1, 3), np.float32))
-    with collected_warnings():
+    with recorded_warnings():
         write_to(io.BytesIO(), Path(f"probe{suffix}"), point)
 
 
@@ -85,7 +86,7 @@ def run_job(function: Function, job: Job, staging: Path) -> Staged:
                 f"{staging} is not visible here; every worker must reach the inputs and the "
                 "output folder under the same paths"
             )
-        with collected_warnings() as warnings:
+        with recorded_warnings() as warnings:
             clouds = read_sources([(job.source, None)])
             result = function(clouds)
             if not isinstance(result, RaggedPointCloud):
@@ -96,7 +97,8 @@ def run_job(function: Function, job: Job, staging: Path) -> Staged:
     except Exception as error:
         return failure(job, error), None
     counts = (clouds.num_points, result.num_points)
-    return Outcome(job.source.path, job.output, "written", *counts, warnings=(*warnings,)), staged
+    messages = tuple(map(str, warnings))
+    return Outcome(job.source.path, job.output, "written", *counts, warnings=messages), staged
 
 
 @contextmanager

@@ -53,7 +53,7 @@ def read(source: Source, max_points: int | None) -> Iterator[Scan]:
         line_number = numbers.stop
         rows = text.Rows(lines, numbers, len(table.names), table.delimiter)
         if words is None:
-            words = _word_columns(layout, _sample(rows))
+            words = _word_columns(layout, _sample(rows), source.path, table)
             layout = {name: entry for name, entry in layout.items() if name not in words}
         if decimal_comma is None:
             decimal_comma = _has_decimal_commas(rows, layout)
@@ -214,15 +214,31 @@ def _sample(rows: text.Rows) -> list[list[str]]:
     return [cells for _, cells in rows.cells(slice(0, None, len(rows.lines) // _SAMPLE_ROWS + 1))]
 
 
-def _word_columns(layout: fields.Layout, sample: list[list[str]]) -> dict[str, int]:
+def _word_columns(
+    layout: fields.Layout, sample: list[list[str]], path: Path, table: _Table
+) -> dict[str, int]:
     """The columns that are mostly words. A few among numbers are mistakes, to be reported."""
     singles = {name: entry for name, entry in layout.items() if isinstance(entry, int)}
-    cells = {name: [row[column] for row in sample] for name, column in singles.items()}
+    cells = {column: [row[column] for row in sample] for column in singles.values()}
+    if sparse := [column for column, own in cells.items() if all(map(text.is_missing, own))]:
+        cells.update(_first_values(path, table, sparse))
     return {
         name: column
         for name, column in singles.items()
-        if _count_words(cells[name]) > sum(map(text.is_number, cells[name]))
+        if _count_words(cells[column]) > sum(map(text.is_number, cells[column]))
     }
+
+
+def _first_values(path: Path, table: _Table, columns: list[int]) -> dict[int, list[str]]:
+    """A sample of columns that are mostly empty, such as remarks, from anywhere in the file."""
+    values: dict[int, list[str]] = {column: [] for column in columns}
+    lines = itertools.chain.from_iterable(text.read_in_pieces(path))
+    for line in itertools.islice(lines, table.start, None):
+        cells = [] if text.is_comment(line) else text.split(line, table.delimiter)
+        for column, found in values.items():
+            if len(found) < _SAMPLE_ROWS and cells[column:] and not text.is_missing(cells[column]):
+                found.append(cells[column])
+    return values
 
 
 def _has_decimal_commas(rows: text.Rows, layout: fields.Layout) -> bool | None:
