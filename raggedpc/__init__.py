@@ -5,40 +5,61 @@ import typing as _typing
 
 from raggedpc._basics.settings import get_num_threads, set_num_threads, use_backend
 from raggedpc._cloud.cloud import RaggedPointCloud
+from raggedpc._cloud.radius_index import RadiusIndex
+from raggedpc._types.box_points import BoxPoints
+from raggedpc._types.local_geometry import LocalGeometry
 from raggedpc._types.neighbors import Neighbors
 from raggedpc._types.ragged_array import RaggedArray
+from raggedpc._types.roi_pool import RoiPool
+from raggedpc._types.voxels import Voxels
+
+if _typing.TYPE_CHECKING:
+    from raggedpc import compat as compat
+    from raggedpc import datasets as datasets
+    from raggedpc import distributed as distributed
+    from raggedpc import torch as torch
+    from raggedpc._io import (
+        Dataset,
+        open_dataset,
+        read,
+        read_kitti_boxes,
+        read_kitti_calibration,
+        write,
+    )
 
 __version__ = "0.1.0"
 
-# Edges load on first use, which keeps `import raggedpc` quick.
-_SUBMODULES = ("compat", "datasets", "distributed", "torch")
-_LAZY = {
-    "Dataset": "_io",
-    "open_dataset": "_io",
-    "read": "_io",
-    "read_kitti_boxes": "_io",
-    "read_kitti_calibration": "_io",
-    "write": "_io",
-    "BoxPoints": "_types.box_points",
-    "RoiPool": "_types.roi_pool",
-    "Voxels": "_types.voxels",
-    "LocalGeometry": "_types.local_geometry",
-    "RadiusIndex": "_cloud.radius_index",
-}
-
 __all__ = [
+    "BoxPoints",
+    "Dataset",
+    "LocalGeometry",
     "Neighbors",
+    "RadiusIndex",
     "RaggedArray",
     "RaggedPointCloud",
+    "RoiPool",
+    "Voxels",
     "get_num_threads",
+    "open_dataset",
+    "read",
+    "read_kitti_boxes",
+    "read_kitti_calibration",
     "set_num_threads",
     "use_backend",
+    "write",
 ]
 
+_SUBMODULES = ("compat", "datasets", "distributed", "torch")
 
+
+# Files and submodules load on first use, which keeps `import raggedpc` quick.
 def __getattr__(name: str) -> _typing.Any:
     if name in _SUBMODULES:
         return _importlib.import_module(f"{__name__}.{name}")
-    if name in _LAZY:
-        return getattr(_importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+    if name in __all__:
+        return getattr(_importlib.import_module(f"{__name__}._io"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -26,7 +26,7 @@ _EXTRAS = {
     "torch": ("torch",),
 }
 _INSTALL_CUDA = 'pip install "raggedpc[cuda13]", or "raggedpc[cuda12]" for a CUDA 12 driver'
-_REINSTALL = "pip install --force-reinstall raggedpc; if that does not help, report this output"
+_REINSTALL = "install raggedpc again; if that does not help, report this output"
 _COLOURS = {"ok": "green", "missing": "yellow", "FAILED": "red"}
 # The self-test's scene is small enough for all pairs, and dense enough for long rows.
 _NUM_BEAMS = 5

@@ -119,7 +119,7 @@ def parse_header(text: bytes) -> list[Field]:
         if header["version"] > VERSION:
             raise ValueError(
                 f"the file has format version {header['version']}, and this raggedpc reads up to "
-                f"version {VERSION}; install a newer raggedpc to open it"
+                f"version {VERSION}; upgrade raggedpc to open it"
             )
         fields = [
             Field(str(f["name"]), str(f["column"]), descr_to_dtype(f["dtype"]), tuple(f["shape"]))

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile
+
+.PHONY: demo test lint bench docs gpu-check
+
+demo: .venv
+	$(BIN)/raggedpc demo $(FILES)
+
+test: .venv/dev
+	$(BIN)/python -m pytest -n auto --dist worksteal $(ARGS)
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+docs: .venv/dev
+	$(BIN)/mkdocs build --strict
+
+# Installs nothing, so that it runs offline with whichever Python has CuPy.
+gpu-check:
+	$(PYTHON) tools/gpu_check.py
+
+# The package alone. The stamp files are written last, so an interrupted install is taken up again.
+.venv: .venv/core ;
+
+.venv/core: setup.cfg
+	$(PYTHON) -m venv .venv
+	$(PIP) -e .
+	@touch $@
+
+.venv/dev: .venv/core
+	$(PIP) torch==2.13.0
+	$(PIP) -e ".[dev]"
+	@touch $@
