@@ -98,6 +98,11 @@ def test_the_limit_is_inside_and_duplicates_of_self_stay(backend):
     assert rows(result) == [[1, 2], [0, 2], [0, 1], []]
 
 
+def test_equal_queries_keep_their_own_limits_and_clouds(backend):
+    clouds = [np.outer(np.arange(9), [step, 0, 0]) for step in (1.0, 2.0)]
+    check(backend, clouds, 5, [np.zeros((5, 3))] * 2, max_distance=[9, 1, 3, 0, 9] * 2)
+
+
 def test_empty_clouds_and_batches(backend):
     result = backend.cloud([[0.0], [], [1.0]]).knn(2, queries=backend.cloud([[0.0], [0.0], []]))
     assert rows(result) == [[0], []]

@@ -25,6 +25,7 @@ from raggedpc._backends.numba.knn_walk import (
     new_path,
     walk_nearest,
 )
+from raggedpc._backends.numba.prefetch import prefetch
 from raggedpc._backends.numba.threads import for_spans
 from raggedpc._backends.pairs import allocate_pairs
 from raggedpc._backends.protocol.pairs import METRICS, Pairs, Queries
@@ -36,6 +37,8 @@ __all__ = ["build_tree", "knn"]
 _WORK_PER_DESCENT = 32
 # The reach of k neighbours varies by about 1 / sqrt(k). A guess allows this many times that.
 _GUESS_MARGIN = 3.0
+# Rows are visited in no order that the CPU could foresee. Memory answers within this many queries.
+_LOOKAHEAD = 2
 
 
 class _Queries(NamedTuple):
@@ -49,6 +52,15 @@ class _Queries(NamedTuple):
     """Query i leaves out the point this far after i, unless it is negative."""
 
 
+class _Output(NamedTuple):
+    """`Pairs`, likewise: of the int32 and the int64 indices, those not wanted are empty."""
+
+    row_splits: Array
+    scores: Array
+    narrow_indices: Array
+    wide_indices: Array
+
+
 def knn(tree: Tree, queries: Queries, k: int, index_dtype: np.dtype[Any]) -> Pairs:
     first_point = queries.first_point
     typed = _Queries(
@@ -60,17 +72,17 @@ def knn(tree: Tree, queries: Queries, k: int, index_dtype: np.dtype[Any]) -> Pai
     counts = _row_lengths(tree, typed, order, k)
     real, longest = queries.points.dtype, int(counts.max())
     pairs = allocate_pairs(counts, index_dtype, real)
-    # One kernel takes both index types, and the one that is not wanted is empty.
-    outputs = [
+    indices = [
         pairs.indices if index_dtype == dtype else np.empty(0, dtype)
         for dtype in (np.int32, np.int64)
     ]
+    output = _Output(pairs.row_splits, pairs.scores, *indices)
 
     def fill(start: int, stop: int) -> None:
         room = most_sorted.py_func(longest)
         row = np.empty(room, real), np.empty(room, np.int32)
         scratch = new_candidates(longest, real), new_path(real), *row
-        _fill(tree, typed, order[start:stop], k, *scratch, pairs.row_splits, pairs.scores, *outputs)
+        _fill(tree, typed, order[start:stop], k, *scratch, output)
 
     for_spans(fill, len(order), len(order) * _WORK_PER_DESCENT + 4 * len(pairs.indices))
     return pairs
@@ -150,32 +162,49 @@ def _fill(
     path: Path,
     row_scores: Array,
     row_indices: Array,
-    row_splits: Array,
-    scores: Array,
-    narrow_indices: Array,
-    wide_indices: Array,
+    output: _Output,
 ) -> None:
     """A call owns the output of `rows`, and the four scratch arguments that follow `k`."""
-    cloud, reach, last_size = np.int64(0), np.inf, 0
+    last_query, _, cloud = _load(tree, queries, np.int64(rows[0]), np.int64(0))
+    reach, last_size = np.inf, 0
     margin = 1 + _GUESS_MARGIN / np.sqrt(k)
-    for row in rows:
-        first = row_splits[row]
-        size = row_splits[row + 1] - first
+    for at in range(len(rows)):
+        if at + 2 * _LOOKAHEAD < len(rows):
+            _prefetch_rows(queries, output, rows[at + _LOOKAHEAD], rows[at + 2 * _LOOKAHEAD])
+        row = np.int64(rows[at])
+        first = output.row_splits[row]
+        size = output.row_splits[row + 1] - first
         if size == 0:
             continue
-        query, limit, cloud = _load(tree, queries, np.int64(row), cloud)
+        query, limit, cloud = _load(tree, queries, row, cloud)
+        hinted = size <= last_size
         takes_all = size < k or query.stop - query.start <= LEAF_SIZE
         guess = np.inf if takes_all else reach * margin
-        if size > MAX_ROW or not guess_nearest(
+        if hinted and query == last_query:
+            pass  # a duplicate's row is the start of the last one
+        elif size > MAX_ROW or not guess_nearest(
             tree, query, guess, limit, size, candidates, row_scores, row_indices
         ):
-            walk_nearest(tree, query, limit, size, size <= last_size, path, row_scores, row_indices)
-        reach, last_size = row_scores[size - 1], size
-        _write(row_scores, size, scores, first)
-        if len(narrow_indices):
-            _write(row_indices, size, narrow_indices, first)
+            walk_nearest(tree, query, limit, size, hinted, path, row_scores, row_indices)
+        reach, last_size, last_query = row_scores[size - 1], size, query
+        _write(row_scores, size, output.scores, first)
+        if len(output.narrow_indices):
+            _write(row_indices, size, output.narrow_indices, first)
         else:
-            _write(row_indices, size, wide_indices, first)
+            _write(row_indices, size, output.wide_indices, first)
+
+
+@helper
+def _prefetch_rows(queries: _Queries, output: _Output, soon: int, later: int) -> None:
+    """The input of one row, and both ends of the output of one whose input has arrived."""
+    prefetch(queries.points, later)
+    prefetch(output.row_splits, later)
+    for slot in (output.row_splits[soon], output.row_splits[soon + 1] - 1):
+        prefetch(output.scores, slot)
+        if len(output.narrow_indices):
+            prefetch(output.narrow_indices, slot)
+        else:
+            prefetch(output.wide_indices, slot)
 
 
 @helper
