@@ -28,6 +28,15 @@ def test_takes_the_highest_priorities_in_input_order(backend, clouds, seed):
     assert [cloud[:, 0].tolist() for cloud in sample.to_list()] == expected
 
 
+@pytest.mark.parametrize("margin", [0, 0.3, 3])
+@pytest.mark.parametrize("count", [0, 700, 1999, 2000])
+def test_a_wrong_guess_at_the_cut_changes_nothing(backend, monkeypatch, margin, count):
+    monkeypatch.setattr("raggedpc._ops.random_sample._MARGIN", margin)
+    for seed in range(3):
+        sample = backend.cloud([np.arange(2000)]).random_sample(count, seed=seed)
+        assert host(sample.source_indices).tolist() == oracle(2000, count, seed)
+
+
 @pytest.mark.parametrize("method", ["random_sample", "farthest_point_sample"])
 class TestNumSamples:
     @pytest.mark.parametrize(
