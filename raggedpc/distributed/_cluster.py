@@ -1,0 +1,181 @@
+"""Reaching a Dask cluster, and running tasks on it."""
+
+from __future__ import annotations
+
+import logging
+import os
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar
+
+from raggedpc import RaggedPointCloud
+from raggedpc._basics.errors import require
+from raggedpc._basics.settings import cpu_backend, get_num_threads, use_backend
+from raggedpc._basics.validation import as_integer
+from raggedpc._io.scan import collected_warnings, warn
+
+Function = Callable[[RaggedPointCloud], RaggedPointCloud]
+Result = TypeVar("Result")
+
+_LOOPBACK = "127.0.0.1"
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# How many large results may wait for the caller, who takes them one at a time.
+_RESULTS_AHEAD = 4
+
+
+def check_function(function: Any) -> None:
+    if not callable(function):
+        raise TypeError(
+            "function must take a RaggedPointCloud and return one, got "
+            f"{type(function).__name__}, which cannot be called"
+        )
+    try:
+        require("cloudpickle", "dask").dumps(function)
+    except (TypeError, pickle.PicklingError) as error:
+        raise TypeError(
+            f"function must be picklable to reach the workers, but is not ({error}); open files "
+            "and connections inside it"
+        ) from error
+
+
+def _check_client(client: Any) -> None:
+    dask = require("distributed", "dask")
+    if not (client is None or isinstance(client, str | dask.Client)):
+        raise TypeError(
+            "client must be a dask.distributed.Client, a scheduler's address such as "
+            f"'tcp://host:8786', or None for a local cluster, got {type(client).__name__}"
+        )
+    if isinstance(client, dask.Client) and (client.asynchronous or client.status == "closed"):
+        raise ValueError(f"client must be open and not asynchronous, got {client!r}")
+    if client == "":
+        raise ValueError("client is an empty address; pass None for a local cluster")
+
+
+@contextmanager
+def connect(client: Any = None, *, workers: int | None = None) -> Iterator[Any]:
+    """A Dask client: the one given, one for an address, or one for a new local cluster.
+
+    Only what is opened here is closed afterwards. A local cluster has `workers` processes, by
+    default one per thread that raggedpc may use.
+    """
+    _check_client(client)
+    dask = require("distributed", "dask")
+    if isinstance(client, dask.Client):
+        yield client
+    elif client is not None:
+        with dask.Client(client, set_as_default=False) as connected:
+            yield connected
+    else:
+        count = get_num_threads() if workers is None else as_integer(workers, "workers", minimum=1)
+        with _local_cluster(count) as cluster, dask.Client(cluster, set_as_default=False) as own:
+            yield own
+
+
+@contextmanager
+def _local_cluster(workers: int) -> Iterator[Any]:
+    """Worker processes that run one task at a time, share the cores, and listen on loopback."""
+    threads = str(max(get_num_threads() // workers, 1))
+    with (
+        _environment_restored(),
+        require("distributed", "dask").LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit=require("distributed.system", "dask").MEMORY_LIMIT // workers,
+            env=dict.fromkeys(_THREAD_VARIABLES, threads),
+            host=_LOOPBACK,
+            dashboard_address=None,
+            # Without a dashboard, the scheduler still serves a few pages, by default on port 8787.
+            scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
+            silence_logs=logging.ERROR,
+        ) as cluster,
+    ):
+        yield cluster
+
+
+@contextmanager
+def _environment_restored() -> Iterator[None]:
+    """Dask sets OMP_NUM_THREADS=1 in the process that starts workers, which would slow it after."""
+    names = require("dask.config", "dask").get("distributed.nanny.pre-spawn-environ")
+    before = {name: os.environ.get(name) for name in (*names, "PYTHONHASHSEED")}
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+class Workers:
+    """Runs calls on a cluster, and gives their results, errors and warnings to the caller.
+
+    Dask runs a call again if its worker dies, so a call must be safe to repeat.
+    """
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self._warned: set[str] = set()
+
+    @property
+    def count(self) -> int:
+        """How many calls can run at once."""
+        return max(sum(self._client.nthreads().values()), 1)
+
+    def run(self, stage: str, calls: Iterable[Callable[[], Result]]) -> list[Result]:
+        """The small results of all calls, in order. The first error stops the rest."""
+        futures = self._submit(stage, calls)
+        with self._releasing(futures):
+            return [self._received(*reply) for reply in self._client.gather(futures)]
+
+    def stream(self, stage: str, calls: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+        """The large results of all calls, in order, with only a few in memory at once."""
+        futures: deque[Any] = deque()
+        with self._releasing(futures):
+            for call in calls:
+                futures.extend(self._submit(stage, [call]))
+                if len(futures) >= _RESULTS_AHEAD:
+                    yield self._received(*futures.popleft().result())
+            while futures:
+                yield self._received(*futures.popleft().result())
+
+    def _submit(self, stage: str, calls: Iterable[Callable[[], Any]]) -> list[Any]:
+        tasks = [Task(call) for call in calls]
+        key = f"raggedpc-{stage}"
+        return list(self._client.map(Task.run_with_warnings, tasks, key=key, pure=False))
+
+    def _received(self, result: Result, warnings: list[str]) -> Result:
+        for warning in warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                warn(warning)
+        return result
+
+    @contextmanager
+    def _releasing(self, futures: Iterable[Any]) -> Iterator[None]:
+        """Let no task outlive the block, though a traceback may keep its future alive."""
+        try:
+            yield
+        except require("distributed", "dask").KilledWorker as error:
+            error.add_note("If the workers ran out of memory, give a smaller tile_size.")
+            raise
+        finally:
+            for future in futures:
+                future.release()
+
+
+class Task(Generic[Result]):
+    """A call under its caller's back end. Dask does not search an object like this for keys."""
+
+    def __init__(self, call: Callable[[], Result]) -> None:
+        self._call, self._backend = call, cpu_backend()
+
+    def run(self) -> Result:
+        with use_backend(self._backend):
+            return self._call()
+
+    def run_with_warnings(self) -> tuple[Result, list[str]]:
+        with collected_warnings() as warnings:
+            return self.run(), warnings

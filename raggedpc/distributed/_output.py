@@ -1,0 +1,49 @@
+"""The one file that a tiled operation writes. Only the caller's process touches it."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from raggedpc._basics.validation import as_flag
+from raggedpc._io import STREAM_SUFFIXES, WRITE_SUFFIXES, stream_writer, write
+from raggedpc._io.bulk.jobs import require_writer
+from raggedpc._io.paths import PathLike, as_path, check_target
+from raggedpc._io.scan import Array, Scan, join
+from raggedpc.distributed._rows import as_cloud
+
+
+class Output:
+    """A path that is checked now, before the work, and written at the end."""
+
+    def __init__(self, output: PathLike, overwrite: bool, scratch: PathLike | None) -> None:
+        self.path = as_named_path(output, "output")
+        self._overwrite = as_flag(overwrite, "overwrite")
+        if self.path.suffix.lower() not in WRITE_SUFFIXES:
+            raise ValueError(
+                f"output must be a file that ends in one of {', '.join(WRITE_SUFFIXES)}, got "
+                f"{str(self.path)!r}"
+            )
+        check_target(self.path, overwrite=self._overwrite)
+        require_writer(self.path.suffix)
+        self.scratch = self.path.parent if scratch is None else as_named_path(scratch, "scratch")
+        if not self.scratch.is_dir():
+            raise FileNotFoundError(f"scratch must be a folder that exists, got {str(scratch)!r}")
+
+    def write(self, form: Scan, blocks: Iterable[Scan], bounds: Array | None) -> Path:
+        """Write one cloud with the dtypes and metadata of `form`, even if there is no block."""
+        if self.path.suffix.lower() in STREAM_SUFFIXES:
+            with stream_writer(self.path, overwrite=self._overwrite, bounds=bounds) as append:
+                for rows in itertools.chain([form], blocks):
+                    append(as_cloud(rows, form))
+        else:
+            write(self.path, as_cloud(join([form, *blocks]), form), overwrite=self._overwrite)
+        return self.path
+
+
+def as_named_path(path: PathLike, name: str) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"{name} must be a str or a Path, got {type(path).__name__}")
+    return as_path(path)

@@ -1,0 +1,78 @@
+"""Moving points from the survey's blocks to its tiles, and back."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from raggedpc._io.scan import Array, Scan, join
+from raggedpc.distributed._cluster import Workers
+from raggedpc.distributed._scratch import Piece, PieceWriter
+from raggedpc.distributed._survey import INDEX, Block, Survey
+from raggedpc.distributed._tiling import Tile, Tiling
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+class Share(NamedTuple):
+    """One task's points for one tile, and whether any is the tile's own and not just its halo."""
+
+    piece: Piece
+    has_own: bool
+
+
+def fill_tiles(
+    survey: Survey, tiling: Tiling, workers: Workers, folder: Path, *, attributes: bool
+) -> dict[Tile, list[Piece]]:
+    """Each tile's points and halo in the survey's order, with their indices as an attribute."""
+    split = partial(_split_block, tiling, folder, attributes)
+    return occupied(workers.run("split", (partial(split, block) for block in survey.blocks)))
+
+
+def to_tiles(rows: Scan, tiling: Tiling, scratch: PieceWriter) -> dict[Tile, Share]:
+    shares = {}
+    for tile, members in tiling.members(rows.points):
+        part = rows.take(members)
+        shares[tile] = Share(scratch.add(part), bool(tile.owns(part.points).any()))
+    return shares
+
+
+def occupied(shares: Iterable[Mapping[Tile, Share]]) -> dict[Tile, list[Piece]]:
+    """The pieces of each tile that owns a point."""
+    return {
+        tile: [share.piece for share in parts]
+        for tile, parts in sorted(collect(shares).items())
+        if any(share.has_own for share in parts)
+    }
+
+
+def to_blocks(rows: Scan, starts: Array, scratch: PieceWriter) -> dict[int, Piece]:
+    """Rows with ascending indices, by the number of the block that they belong in."""
+    splits = np.append(np.searchsorted(rows.attributes[INDEX], starts), len(rows))
+    blocks = np.flatnonzero(np.diff(splits)).tolist()
+    return {block: scratch.add(rows[splits[block] : splits[block + 1]]) for block in blocks}
+
+
+def collect(mappings: Iterable[Mapping[Key, Value]]) -> dict[Key, list[Value]]:
+    collected = defaultdict(list)
+    for mapping in mappings:
+        for key, value in mapping.items():
+            collected[key].append(value)
+    return dict(collected)
+
+
+def read_all(pieces: Sequence[Piece]) -> Scan:
+    return join([piece.read() for piece in pieces])
+
+
+def _split_block(tiling: Tiling, folder: Path, attributes: bool, block: Block) -> dict[Tile, Share]:
+    rows = block.read(attributes=attributes)
+    indices = np.arange(block.start, block.start + len(rows), dtype=np.int64)
+    with PieceWriter(folder) as scratch:
+        return to_tiles(Scan(rows.points, {**rows.attributes, INDEX: indices}), tiling, scratch)
