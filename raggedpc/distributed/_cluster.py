@@ -14,7 +14,8 @@ from raggedpc import RaggedPointCloud
 from raggedpc._basics.errors import require
 from raggedpc._basics.settings import cpu_backend, get_num_threads, use_backend
 from raggedpc._basics.validation import as_integer
-from raggedpc._io.scan import collected_warnings, warn
+from raggedpc._basics.warning_log import recorded_warnings
+from raggedpc._io.scan import warn
 
 Function = Callable[[RaggedPointCloud], RaggedPointCloud]
 Result = TypeVar("Result")
@@ -146,10 +147,10 @@ class Workers:
         key = f"raggedpc-{stage}"
         return list(self._client.map(Task.run_with_warnings, tasks, key=key, pure=False))
 
-    def _received(self, result: Result, warnings: list[str]) -> Result:
+    def _received(self, result: Result, warnings: list[Warning]) -> Result:
         for warning in warnings:
-            if warning not in self._warned:
-                self._warned.add(warning)
+            if str(warning) not in self._warned:
+                self._warned.add(str(warning))
                 warn(warning)
         return result
 
@@ -176,6 +177,6 @@ class Task(Generic[Result]):
         with use_backend(self._backend):
             return self._call()
 
-    def run_with_warnings(self) -> tuple[Result, list[str]]:
-        with collected_warnings() as warnings:
+    def run_with_warnings(self) -> tuple[Result, list[Warning]]:
+        with recorded_warnings() as warnings:
             return self.run(), warnings

@@ -10,7 +10,7 @@ from pathlib import Path
 from raggedpc._basics.validation import as_flag
 from raggedpc._io import STREAM_SUFFIXES, WRITE_SUFFIXES, stream_writer, write
 from raggedpc._io.bulk.jobs import require_writer
-from raggedpc._io.paths import PathLike, as_path, check_target
+from raggedpc._io.paths import PathLike, as_path, require_writable
 from raggedpc._io.scan import Array, Scan, join
 from raggedpc.distributed._rows import as_cloud
 
@@ -26,7 +26,7 @@ class Output:
                 f"output must be a file that ends in one of {', '.join(WRITE_SUFFIXES)}, got "
                 f"{str(self.path)!r}"
             )
-        check_target(self.path, overwrite=self._overwrite)
+        require_writable(self.path, self._overwrite)
         require_writer(self.path.suffix)
         self.scratch = self.path.parent if scratch is None else as_named_path(scratch, "scratch")
         if not self.scratch.is_dir():

@@ -65,7 +65,7 @@ def _spread_doubt(
 
 
 class _Nearby:
-    """Finds the pairs that a Poisson sample forbids. Unlike a radius search's, its test is strict."""
+    """Finds the pairs that a Poisson sample forbids, which exclude those at the radius."""
 
     def __init__(self, points: Array, radius: float) -> None:
         self._points = points
