@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from raggedpc import RaggedArray, RaggedPointCloud
 from raggedpc._basics.validation import as_integer
+from raggedpc._types.display import Description, Displayed
+from raggedpc._types.phrases import sizes
 
 __all__ = ["SimulatedLidar", "simulated_lidar"]
 
@@ -41,8 +43,8 @@ class _Label(enum.IntEnum):
     CAR = 4
 
 
-@dataclass(frozen=True)
-class SimulatedLidar:
+@dataclass(frozen=True, repr=False)
+class SimulatedLidar(Displayed):
     """Simulated street sweeps and the boxes of their cars.
 
     Attributes
@@ -58,6 +60,10 @@ class SimulatedLidar:
 
     clouds: RaggedPointCloud
     boxes: RaggedArray
+
+    def _describe(self) -> Description:
+        headline, facts, _ = self.clouds._description()
+        return Description(headline, [*facts, ("boxes", sizes(self.boxes.row_splits))])
 
 
 def simulated_lidar(num_clouds: int = 2, *, seed: int = 0, num_beams: int = 64) -> SimulatedLidar:

@@ -5,7 +5,8 @@ from typing import Any
 
 from raggedpc._basics.devices import Array, ArrayLike
 from raggedpc._ops import radius_search as operation
-from raggedpc._types.display import Displayed
+from raggedpc._types import phrases
+from raggedpc._types.display import Description, Displayed
 from raggedpc._types.neighbors import Neighbors
 from raggedpc._types.ragged_array import RaggedArray
 
@@ -76,6 +77,14 @@ class RadiusIndex(Displayed):
         layout = operation.as_layout(max_neighbors, order, return_distances, index_dtype)
         checked = self._plan(radius, queries, metric, exclude_self)
         return self._searcher.chunks(checked, layout, max_pairs)
+
+    def _describe(self) -> Description:
+        points = self._searcher.points
+        clouds, total = phrases.counted(len(points), "cloud"), len(points.values)
+        return Description(
+            [clouds, phrases.counted(total, "point"), str(points.values.dtype), self.device],
+            [("radius", f"up to {self.radius}")],
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._searcher.points, self.radius)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from raggedpc._basics.devices import Array
+from raggedpc._types.display import Description
 from raggedpc._types.index_rows import IndexRows
 
 
@@ -25,3 +26,6 @@ class BoxPoints(IndexRows):
     def box_row_splits(self) -> Array:
         """Which boxes belong to each cloud, shape (B + 1,)."""
         return self._cloud_row_splits
+
+    def _describe(self) -> Description:
+        return self._describe_rows("box", "boxes", "point")

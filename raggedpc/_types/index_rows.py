@@ -6,8 +6,8 @@ from typing import Any
 from raggedpc._basics.devices import Array, ArrayLike, as_array, device_of, on_own_device
 from raggedpc._basics.row_splits import counts_from_splits, spread, take
 from raggedpc._basics.validation import require_rows
-from raggedpc._types import awkward_layouts
-from raggedpc._types.display import Displayed
+from raggedpc._types import awkward_layouts, phrases
+from raggedpc._types.display import Description, Displayed
 from raggedpc._types.ragged_array import RaggedArray
 from raggedpc._types.reduce_rows import reduce_rows
 
@@ -66,6 +66,21 @@ class IndexRows(Displayed):
         cloud_pairs = self.row_splits[self._cloud_row_splits]
         local = self.indices - spread(cloud_starts, cloud_pairs, len(self.indices))
         return awkward_layouts.wrap(local, self.row_splits, self._cloud_row_splits)
+
+    def _describe_rows(
+        self, row: str, rows: str, entry: str, *more: tuple[str, str]
+    ) -> Description:
+        """`row`, its plural `rows`, and `entry` are the subclass's words for what it holds."""
+        headline = [
+            phrases.counted(len(self._cloud_row_splits) - 1, "cloud"),
+            phrases.counted(len(self), row, rows),
+            phrases.counted(len(self.indices), entry),
+            str(self.indices.dtype),
+            self.device,
+        ]
+        table = phrases.row_table(self.indices, self.row_splits, [row, "size", "indices"])
+        facts = [("sizes", phrases.sizes(self.row_splits)), ("indices", phrases.row_preview(table))]
+        return Description(headline, [*facts, *more], table)
 
     def _per_point(self, values: ArrayLike) -> Array:
         values = as_array(values, "values", self.device)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from raggedpc._basics.devices import Array, device_of, namespace, on_own_device
-from raggedpc._types.display import Displayed
+from raggedpc._types import phrases
+from raggedpc._types.display import Description, Displayed
 
 
 # Pickles store these field names.
@@ -65,6 +66,16 @@ class LocalGeometry(Displayed):
 
     def __len__(self) -> int:
         return len(self.normals)
+
+    def _describe(self) -> Description:
+        return Description(
+            [phrases.counted(len(self), "point"), str(self.normals.dtype), self.device],
+            [
+                ("counts", phrases.size_range(self.counts)),
+                ("vectors", "eigenvalues, normals"),
+                ("features", "linearity, planarity, sphericity, verticality"),
+            ],
+        )
 
     def _share(self, variance: Array) -> Array:
         largest = self.eigenvalues[:, 0]

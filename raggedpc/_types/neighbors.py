@@ -8,6 +8,8 @@ import numpy as np
 from raggedpc._basics.devices import Array, is_cuda, namespace, on_own_device
 from raggedpc._basics.errors import require
 from raggedpc._basics.row_splits import row_ids
+from raggedpc._types import phrases
+from raggedpc._types.display import Description
 from raggedpc._types.index_rows import IndexRows
 from raggedpc._types.padding import pad_rows
 
@@ -73,6 +75,10 @@ class Neighbors(IndexRows):
         # Copied, because SciPy sorts rows in place.
         parts = (data, self.indices, self.row_splits)
         return matrix(parts, shape=(len(self), self._num_points), copy=True)
+
+    def _describe(self) -> Description:
+        distances = "" if self.distances is None else phrases.kind(self.distances)
+        return self._describe_rows("query", "queries", "pair", ("distances", distances))
 
     def _query_ids(self) -> Array:
         return row_ids(self.row_splits, len(self.indices)).astype(self.indices.dtype, copy=False)

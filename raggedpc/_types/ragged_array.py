@@ -18,10 +18,10 @@ from raggedpc._basics.devices import (
 )
 from raggedpc._basics.errors import OutOfRangeError
 from raggedpc._basics.validation import as_flag, as_integer, require_rows
-from raggedpc._types import awkward_layouts
+from raggedpc._types import awkward_layouts, phrases
 from raggedpc._types.arithmetic import Arithmetic
 from raggedpc._types.concatenation import append_rows, join_matching_rows
-from raggedpc._types.display import Displayed
+from raggedpc._types.display import Description, Displayed
 from raggedpc._types.joining import as_list, join_rows
 from raggedpc._types.padding import pad_rows
 from raggedpc._types.reduce_rows import reduce_rows
@@ -250,6 +250,15 @@ class RaggedArray(Arithmetic, Displayed):
     def to_awkward(self) -> Any:
         """An awkward array of type `rows * var * ...` over the same buffers."""
         return awkward_layouts.wrap(self._values, self._row_splits)
+
+    def _describe(self) -> Description:
+        table = phrases.row_table(self._values, self._row_splits, ["row", "size", "values"])
+        totals = [phrases.counted(len(self), "row"), phrases.counted(len(self._values), "value")]
+        return Description(
+            [*totals, phrases.kind(self._values), self.device],
+            [("sizes", phrases.sizes(self._row_splits)), ("rows", phrases.row_preview(table))],
+            table,
+        )
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:
         raise TypeError("a RaggedArray is not rectangular: use .values or .to_padded(fill)")

@@ -6,7 +6,8 @@ from typing import Any
 
 from raggedpc._basics.devices import Array, device_of, on_own_device
 from raggedpc._basics.frozen import FrozenDict
-from raggedpc._types.display import Displayed
+from raggedpc._types import phrases
+from raggedpc._types.display import Description, Displayed
 
 
 # Pickles store these field names.
@@ -48,6 +49,18 @@ class RoiPool(Displayed):
 
     def __len__(self) -> int:
         return len(self.counts)
+
+    def _describe(self) -> Description:
+        clouds = phrases.counted(len(self.box_row_splits) - 1, "cloud")
+        boxes = phrases.counted(len(self), "box", "boxes")
+        slots = phrases.counted(self.indices.shape[1], "slot")
+        return Description(
+            [clouds, f"{boxes} of {slots}", str(self.points.dtype), self.device],
+            [
+                ("counts", phrases.size_range(self.counts)),
+                ("attributes", phrases.fields(self.attributes, leading=2)),
+            ],
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, attributes=FrozenDict(state["attributes"]))

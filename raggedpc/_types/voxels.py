@@ -12,6 +12,8 @@ from raggedpc._basics.grid_shape import as_grid_shape
 from raggedpc._basics.memory import require_memory
 from raggedpc._basics.row_splits import row_ids
 from raggedpc._basics.validation import require_rows
+from raggedpc._types import phrases
+from raggedpc._types.display import Description
 from raggedpc._types.index_rows import IndexRows
 
 
@@ -91,6 +93,10 @@ class Voxels(IndexRows):
         clouds = row_ids(self._cloud_row_splits, len(self))
         grid.reshape(*dims[:2], nx * ny * nz).transpose(0, 2, 1)[clouds, cells] = values
         return grid
+
+    def _describe(self) -> Description:
+        coords = phrases.bounds(self.coords, "ijk")
+        return self._describe_rows("voxel", "voxels", "point", ("coords", coords))
 
     def _as_covering_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
         sides, xp = as_grid_shape(shape), namespace(self.coords)

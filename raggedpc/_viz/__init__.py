@@ -1,0 +1,1 @@
+"""Pictures. `scene` decides what to draw; `interactive`, `still` and `page` draw it."""

@@ -1,0 +1,125 @@
+"""From one value per point to a colour per point, and a key that explains them."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from raggedpc._basics.devices import Array
+from raggedpc._basics.errors import require
+from raggedpc._types.phrases import shorten
+
+GREY = "#b4b9c2"
+BOX_COLOR = "#e8195b"
+SAMPLE_COLOR = "#d9480f"
+NEIGHBOR_COLOR = "#1864d6"
+QUERY_COLOR = "#111111"
+
+_MAX_CATEGORIES = 20
+# tab20, with its strong colours first and its greys last, since grey means "none".
+_CATEGORY_ORDER = (0, 2, 8, 4, 18, 10, 12, 16, 6, 1, 3, 9, 5, 7, 11, 13, 17, 19, 14, 15)
+# A few stray values would otherwise leave all the others in one colour.
+_SCALE_PERCENTILES = (1, 99)
+
+
+@dataclass(frozen=True)
+class Scale:
+    label: str
+    cmap: Any
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Categories:
+    label: str
+    entries: list[tuple[str, str]]  # a value and its "#rrggbb"; the first few if there are many
+    total: int
+
+
+Key = Scale | Categories | None
+
+
+def is_hex(color: object) -> bool:
+    return isinstance(color, str) and re.fullmatch("#[0-9a-fA-F]{6}", color) is not None
+
+
+def uniform(color: str, count: int) -> Array:
+    return np.tile(np.frombuffer(bytes.fromhex(color[1:]), np.uint8), (count, 1))
+
+
+def as_hex(rgb: Array) -> str:
+    return "#" + bytes(rgb[:3]).hex()
+
+
+def paint(values: Array, label: str, cmap: Any, *, is_scale: bool = False) -> tuple[Array, Key]:
+    """(n, 3) uint8 for host `values` of shape (n,), (n, 3) or (n, 4)."""
+    cmap = _as_colormap(cmap)
+    if values.ndim == 2:
+        return as_rgb(values), None
+    if not len(values):
+        return uniform(GREY, 0), None
+    if values.dtype.kind in "SU":
+        is_scale = False
+    elif cmap is not None:
+        is_scale = cmap.N > _MAX_CATEGORIES
+    elif not is_scale:
+        is_scale = values.dtype.kind == "f" or len(np.unique(values)) > _MAX_CATEGORIES
+    if is_scale:
+        return _scale(values.astype(np.float64), label, cmap or _as_colormap("viridis"))
+    return _categories(values, label, cmap)
+
+
+def as_rgb(values: Array) -> Array:
+    """Floats up to 1, integers of 8 or 16 bits, or normals, whose signs are dropped."""
+    rgb = np.abs(np.nan_to_num(values[:, :3].astype(np.float64), posinf=0, neginf=0))
+    top = rgb.max(initial=0)
+    # Many LAS files keep 8-bit colours in their 16-bit fields, so the values decide.
+    full = 1 if values.dtype.kind in "bf" and top < 2 else 255 if top <= 255 else 65535
+    return np.rint(np.minimum(rgb / full, 1) * 255).astype(np.uint8)
+
+
+def _as_colormap(cmap: Any) -> Any:
+    matplotlib = require("matplotlib", "viz")
+    if cmap is None or isinstance(cmap, matplotlib.colors.Colormap):
+        return cmap
+    if not isinstance(cmap, str) or cmap not in matplotlib.colormaps:
+        raise ValueError(
+            f"cmap must be a matplotlib colormap or its name, such as 'viridis', got {cmap!r}"
+        )
+    return matplotlib.colormaps[cmap]
+
+
+def _scale(values: Array, label: str, cmap: Any) -> tuple[Array, Key]:
+    rgb, known = uniform(GREY, len(values)), np.isfinite(values)
+    if not known.any():
+        return rgb, None
+    values = values[known]
+    low, high = np.percentile(values, _SCALE_PERCENTILES, method="nearest")
+    if low == high:
+        low, high = values.min(), values.max()
+    if low == high:
+        low, high = low - max(abs(low), 1) / 2, high + max(abs(high), 1) / 2
+    rgb[known] = cmap(((values - low) / (high - low)).clip(0, 1), bytes=True)[:, :3]
+    return rgb, Scale(label, cmap, float(low), float(high))
+
+
+def _categories(values: Array, label: str, cmap: Any) -> tuple[Array, Key]:
+    distinct, which = np.unique(values, return_inverse=True)
+    if cmap is None:
+        palette = _as_colormap("tab20")(np.array(_CATEGORY_ORDER), bytes=True)
+    elif cmap.N > _MAX_CATEGORIES:
+        palette = cmap(np.linspace(0, 1, len(distinct)), bytes=True)
+    else:
+        palette = cmap(np.arange(cmap.N), bytes=True)
+    slots = np.arange(len(distinct))
+    is_integer = distinct.dtype.kind in "iu"
+    if is_integer and int(distinct[-1]) < len(palette):
+        slots = distinct.astype(np.int64)  # a class then has one colour in every picture
+    colors = palette[slots % len(palette), :3]
+    if is_integer:
+        colors[distinct == -1] = uniform(GREY, 1)  # the noise of `cluster`
+    listed = zip(distinct[:_MAX_CATEGORIES].tolist(), colors, strict=False)
+    entries = [(shorten(str(value)), as_hex(color)) for value, color in listed]
+    return colors[which], Categories(label, entries, len(distinct))
