@@ -1,0 +1,154 @@
+"""``raggedpc view``: files as one interactive HTML page."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import click
+import numpy as np
+
+import raggedpc
+from raggedpc import RaggedPointCloud
+from raggedpc._basics.errors import require
+from raggedpc._io import atomic_write, expand_paths, read_chunks, summarize
+from raggedpc._types.phrases import counted, file_name
+from raggedpc._viz import colors, interactive, page, placement, scene
+from raggedpc._viz.orientation import FRAMES
+
+_CHUNK_POINTS = 1_000_000
+
+
+@click.command("view")
+@click.argument("files", nargs=-1, required=True)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The page to write.  [default: the first file's name with .html, in this folder]",
+)
+@click.option("--color", help="An attribute, cloud, x, y or z.  [default: colors, else height]")
+@click.option("--cmap", help="A matplotlib colormap, such as turbo.")
+@click.option("--up", type=click.Choice(list(FRAMES)), default="z", help="The axis that is up.")
+@click.option(
+    "--layout",
+    type=click.Choice(placement.LAYOUTS),
+    default="auto",
+    help="Whether the clouds share one frame or stand side by side.",
+)
+@click.option("--point-size", type=click.FloatRange(0, min_open=True), help="In pixels.")
+@click.option("--max-points", type=click.IntRange(1), default=1_000_000, help="Thin to this many.")
+@click.option("--max-clouds", type=click.IntRange(1), default=64, help="Draw the first this many.")
+@click.option("--columns", help="Names of the columns in files without a header, as x,y,z,_,label.")
+@click.option("--overwrite", is_flag=True, help="Replace the page if it exists.")
+def command(
+    files: tuple[str, ...],
+    output: Path | None,
+    color: str | None,
+    cmap: str | None,
+    up: str,
+    layout: str,
+    point_size: float | None,
+    max_points: int,
+    max_clouds: int,
+    columns: str | None,
+    overwrite: bool,
+) -> None:
+    """Write FILES as one HTML page with a 3D view, which works offline.
+
+    FILES may be globs and folders, in any mix of formats. Large files are thinned as they are read.
+    """
+    require("k3d", "viz")
+    paths = expand_paths(files)
+    output = output or Path(paths[0].name).with_suffix(".html")
+    _require_free(output, overwrite)
+    names = None if columns is None else [name.strip() for name in columns.split(",")]
+    with atomic_write(output, overwrite=overwrite) as stream:
+        counts = [summarize(path, columns=names).counts for path in paths]
+        claimed = list(itertools.islice(itertools.chain(*counts), max_clouds))
+        clouds = _clouds(paths, counts, names, _attributes_for(color))
+        shares = scene.fair_shares(claimed, max_points)
+        thinned = [_thin(chunks, share) for share, chunks in zip(shares, clouds, strict=False)]
+        batch = _joined([cloud for cloud, _ in thinned], color)
+        drawn = scene.compose(batch, color=color, cmap=cmap, up=up)
+        sizes = [size for _, size in thinned]
+        panels = [dataclasses.replace(p, size=n) for p, n in zip(drawn.panels, sizes, strict=True)]
+        drawn = dataclasses.replace(drawn, panels=panels, num_clouds=sum(map(len, counts)))
+        title = paths[0].name + (f" and {len(paths) - 1:,} more" if len(paths) > 1 else "")
+        stream.write(page.as_page(interactive.draw(drawn, layout, point_size), title))
+    summary = f"{counted(len(panels), 'cloud')}, {counted(sum(sizes), 'point')}"
+    if batch.num_points < sum(sizes):
+        summary += f", thinned to {batch.num_points:,} (see --max-points)"
+    if len(panels) < drawn.num_clouds:
+        summary += f". {drawn.omission[:-1]} (see --max-clouds)"
+    click.echo(f"Wrote {click.format_filename(output)}: {summary}. Open it in a browser.")
+
+
+def _require_free(output: Path, overwrite: bool) -> None:
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"--output must end in .html, got {output}")
+    if os.path.lexists(output) and not overwrite:
+        raise FileExistsError(f"{output} exists; pass --overwrite to replace it, or another -o")
+
+
+def _attributes_for(color: str | None) -> list[str] | None:
+    """What to load. None loads all, since only the file can tell whether it has `colors`."""
+    if color is None:
+        return None
+    return [] if color in ("cloud", *scene.COORDINATES) or colors.is_hex(color) else [color]
+
+
+def _clouds(
+    paths: list[Path],
+    counts: list[tuple[int, ...]],
+    columns: list[str] | None,
+    attributes: list[str] | None,
+) -> Iterator[Iterable[RaggedPointCloud]]:
+    """The chunks of each cloud, read only when they are asked for."""
+    for path, own_counts in zip(paths, counts, strict=True):
+        if len(own_counts) == 1:
+            parts = read_chunks(path, _CHUNK_POINTS, columns=columns, attributes=attributes)
+            yield (_named(part, path.name) for part in parts)
+        else:
+            for at, cloud in enumerate(raggedpc.open_dataset(path, attributes=attributes)):
+                yield [_named(cloud, file_name(cloud.metadata[0]) or f"{path.name} [{at}]")]
+
+
+def _named(cloud: RaggedPointCloud, name: str) -> RaggedPointCloud:
+    return RaggedPointCloud(cloud.points, attributes=cloud.attributes, metadata=[{"source": name}])
+
+
+def _thin(chunks: Iterable[RaggedPointCloud], count: int) -> tuple[RaggedPointCloud, int]:
+    """A uniform sample of a stream, as the points with the lowest random keys, and its length."""
+    rng, keys, total = np.random.default_rng(0), np.empty(0), 0
+    kept: list[RaggedPointCloud] = []
+    for chunk in chunks:
+        total += chunk.num_points
+        keys = np.concatenate([keys, rng.random(chunk.num_points)])
+        both = RaggedPointCloud.concatenate([*kept, chunk])
+        pool = RaggedPointCloud(both.points, attributes=both.attributes, metadata=chunk.metadata)
+        if len(keys) > count:
+            rows = np.sort(np.argpartition(keys, count)[:count])
+            pool, keys = pool.select(rows), keys[rows]
+        kept = [pool]
+    return kept[0], total
+
+
+def _joined(clouds: list[RaggedPointCloud], color: str | None) -> RaggedPointCloud:
+    """One batch with only what colours it, so that the files need not agree in anything else."""
+    name = color or "colors"
+    values = [cloud.attributes.get(name) for cloud in clouds if cloud.num_points]
+    if all(map(scene.is_rgb, values)):
+        values = [colors.as_rgb(rgb) for rgb in values]  # each file has its own colour depth
+    elif color is None or values[0] is None:
+        values = []
+    batch = RaggedPointCloud.from_list([cloud.points for cloud in clouds])
+    return RaggedPointCloud(
+        batch.points,
+        batch.row_splits,
+        attributes={name: raggedpc.RaggedArray.from_list(values).values} if values else None,
+        metadata=[cloud.metadata[0] for cloud in clouds],
+    )
