@@ -23,6 +23,7 @@ _ROUNDING_ULPS = 4  # of a coordinate: the peer has only float32, and a sine of 
 _POINTS_PER_HOSTILE_BOX = 100
 _HOSTILE_SAMPLES = 16
 _HOSTILE_SIZE = 3.0
+_LISTED_BOXES = 8  # each may list the whole cloud
 
 
 def _scene(workload: Workload) -> tuple[RaggedPointCloud, NDArray[Any]]:
@@ -71,20 +72,21 @@ def _open3d(workload: Workload) -> Peer:
     return Peer("Open3D", "open3d.ml.torch.ops", prepare, check)
 
 
-def _hostile_boxes(workload: Workload) -> RaggedArray:
-    """A box at every hundredth point, so that testing every pair would be quadratic."""
-    centres = workload.points[::_POINTS_PER_HOSTILE_BOX]
+def _hostile_boxes(workload: Workload, count: int | None) -> RaggedArray:
+    """So many boxes, or one at every hundredth point, which makes testing every pair quadratic."""
+    step = -(-len(workload.points) // count) if count else _POINTS_PER_HOSTILE_BOX
+    centres = workload.points[::step]
     boxes = boxes_near(centres, len(centres), np.random.default_rng(0), _HOSTILE_SIZE)
     boxes[:, :3] = centres
-    return RaggedArray(boxes, -(-workload.row_splits // _POINTS_PER_HOSTILE_BOX))
+    return RaggedArray(boxes, -(-workload.row_splits // step))
 
 
-def _hostile_pool(workload: Workload) -> Call:
-    return partial(workload.batch.roi_pool, _hostile_boxes(workload), _HOSTILE_SAMPLES)
+def _hostile_pool(workload: Workload, count: int | None = None) -> Call:
+    return partial(workload.batch.roi_pool, _hostile_boxes(workload, count), _HOSTILE_SAMPLES)
 
 
-def _hostile_members(workload: Workload) -> Call:
-    return partial(workload.batch.points_in_boxes, _hostile_boxes(workload))
+def _hostile_members(workload: Workload, count: int | None = None) -> Call:
+    return partial(workload.batch.points_in_boxes, _hostile_boxes(workload, count))
 
 
 def run(bench: Bench) -> None:
@@ -95,7 +97,9 @@ def run(bench: Bench) -> None:
         if workload.name == "street":
             bench.scaling(workload.name, call)
             bench.outlier(workload, _pool)
-    bench.growth(_hostile_pool)
     members = bench.named("points_in_boxes")
+    bench.growth(_hostile_pool, hostile.SPARSE)
     members.growth(_hostile_members, hostile.SPARSE)
-    members.growth(_hostile_members, hostile.CROWDED, shrink=25, twin_shrink=50)  # quadratic output
+    # Here each box's contents grow with the points, so the number of boxes stays fixed.
+    bench.growth(partial(_hostile_pool, count=BOXES), hostile.CROWDED)
+    members.growth(partial(_hostile_members, count=_LISTED_BOXES), hostile.CROWDED, shrink=4)

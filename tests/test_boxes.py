@@ -13,11 +13,23 @@ from raggedpc import RaggedArray, RaggedPointCloud
 from raggedpc._basics.angles import cos_and_sin
 from raggedpc._basics.devices import on_device
 from tests import scans
-from tests.backends import host, rows
+from tests.backends import ALL, activated, host, rows
 from tests.box_cases import CONVENTIONS, boxes_near, brute_force, in_frames, slots_of, to_camera
 
 DTYPES = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 CUBE = [0, 0, 0, 2, 2, 2, 0]
+
+
+@pytest.fixture(params=[*ALL, "numba2-unsorted", "numba1-sorted"])
+def backend(request, monkeypatch):
+    """Numba scans if there are few boxes, so two more runs force each of its trees."""
+    name, _, tree = request.param.partition("-")
+    if tree:
+        steps = 10**9 if tree == "unsorted" else -(10**9)
+        monkeypatch.setattr("raggedpc._backends.numba.boxes._MAX_TESTS_PER_POINT", -1)
+        monkeypatch.setattr("raggedpc._backends.numba.box_walk._STEPS_PER_BOX", steps)
+    with activated(name) as active:
+        yield active
 
 
 def ragged(backend, box_sets):
@@ -144,7 +156,7 @@ def test_hostile_shapes_among_tiny_clouds(backend, name):
 @pytest.mark.parametrize("backend", ["numba1", "numba2"], indirect=True)
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_points_are_sorted_only_if_their_own_order_is_of_no_use(backend, shuffled, monkeypatch):
-    from raggedpc._backends.numba import boxes as search
+    from raggedpc._backends.numba import box_walk as search
 
     build_tree = mock.Mock(wraps=search.build_tree)
     monkeypatch.setattr(search, "build_tree", build_tree)

@@ -72,7 +72,7 @@ class Cubes(NamedTuple):
         cell_size = as_number(cell_size, name, sign="positive")
         length = 1.0 if self.is_relative else float(self.sides.max())
         with np.errstate(all="ignore"):
-            count = np.float32(length) / np.float32(cell_size)
+            count = float(np.float32(length) / np.float32(cell_size))
         return int(min(count, _MAX_CELLS)) if count > 1 else 1
 
     def cells(self, batch: Batch, count: int) -> Array:

@@ -1,6 +1,7 @@
 """Keeping the lowest of a box's points, in order, without comparing them with each other.
 
-`found[:size]` holds distinct indices in any order, with a vector of room after them.
+`found[:size]` holds distinct indices in any order, with a vector of room after them. It is
+long enough to hold a short row twice.
 """
 
 import numpy as np
@@ -53,25 +54,20 @@ def keep_lowest(found: Array, size: int, wanted: int, low: int, high: int) -> tu
 
 
 @subroutine
-def write_row(
-    found: Array,
-    size: int,
-    ascends: bool,
-    start: int,
-    stop: int,
-    bitmap: tuple[Array, Array],
-    row: Array,
-) -> None:
-    """Fill `row` with the ascending indices, which lie in [start, stop), over and over."""
-    if size == 0:
-        found[0], size = -1, 1
-    if ascends:
-        _copy(found, row, min(size, len(row)))
-    elif size <= _MAX_RANKED:
-        _write_by_rank(found, size, row)
+def sort_found(found: Array, size: int, start: int, stop: int, bitmap: tuple[Array, Array]) -> None:
+    """Sort indices that lie in [start, stop)."""
+    if size <= _MAX_RANKED:
+        _sort_by_rank(found, size)
     else:
         _sort_by_bitmap(found, size, start, stop, bitmap)
-        _copy(found, row, min(size, len(row)))
+
+
+@subroutine
+def write_row(found: Array, size: int, row: Array) -> None:
+    """Fill `row` with the indices, over and over, or with -1 if there are none."""
+    if size == 0:
+        found[0], size = -1, 1
+    _copy(found, row, min(size, len(row)))
     repeat_start(row, size)
 
 
@@ -104,12 +100,12 @@ def _count_up_to(found: Array, size: int, bound: int) -> int:
 
 
 @helper
-def _write_by_rank(found: Array, size: int, row: Array) -> None:
+def _sort_by_rank(found: Array, size: int) -> None:
+    ranked = found[_MAX_RANKED + LANES :]
     simd.store(found, size, simd.splat(MAX_INT32))
     for at in range(size):
-        rank = _count_up_to(found, size, found[at]) - 1
-        if rank < len(row):
-            row[rank] = found[at]
+        ranked[_count_up_to(found, size, found[at]) - 1] = found[at]
+    _copy(ranked, found, size)
 
 
 @helper
