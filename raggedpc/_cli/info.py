@@ -15,6 +15,7 @@ from raggedpc._basics.warning_log import recorded_warnings
 from raggedpc._cli import options, report
 from raggedpc._io import expand_paths, read_chunks, summarize
 from raggedpc._io.formats import holds_batches
+from raggedpc._types.phrases import counted, extremes
 
 _CHUNK_POINTS = 1 << 20
 _FACTS = ("clouds", "points", "bounds", "dtype", "attributes", "crs")
@@ -81,8 +82,8 @@ def _measure(path: Path, columns: list[str] | None) -> dict[str, Any]:
         systems.add(str(chunk.metadata[0].get("crs", "")))
         if chunk.num_points:
             # Not `chunk.bounds()`, which would make this quick command wait for Numba.
-            low = np.minimum(low, [axis.min() for axis in chunk.points.T])
-            high = np.maximum(high, [axis.max() for axis in chunk.points.T])
+            least, greatest = extremes(chunk.points)
+            low, high = np.minimum(low, least), np.maximum(high, greatest)
     if facts["points"]:
         facts["bounds"] = [low.tolist(), high.tolist()]
     facts["crs"] = "several" if len(systems) > 1 else max(systems, default="") or None
@@ -100,10 +101,10 @@ def _lines(entries: Sequence[report.Entry], totals: report.Entry) -> Iterator[st
             yield f"  {label:<12}{text}"
     if len(entries) > 1:
         files, clouds = (
-            report.counted(len(entries), "file"),
-            report.counted(totals["clouds"], "cloud"),
+            counted(len(entries), "file"),
+            counted(totals["clouds"], "cloud"),
         )
-        yield f"{files}, {clouds}, {report.counted(totals['points'], 'point')}"
+        yield f"{files}, {clouds}, {counted(totals['points'], 'point')}"
 
 
 def _rows(entry: report.Entry) -> Iterator[tuple[str, str]]:

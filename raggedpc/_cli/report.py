@@ -14,6 +14,7 @@ import click
 from tqdm import tqdm
 
 from raggedpc._basics.errors import USER_ERRORS
+from raggedpc._types.phrases import counted
 
 Entry = Mapping[str, Any]
 """One file in a report. It has at least `path`, `error` and `warnings`."""
@@ -53,10 +54,6 @@ def errors_with_flags() -> Iterator[None]:
 def printable(text: str) -> str:
     """Text from a file or its name, with nothing that a terminal would act on."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def progress(total: int) -> tqdm[Any]:

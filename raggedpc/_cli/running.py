@@ -91,9 +91,10 @@ def _executor(workers: int | None, scheduler: str | None) -> Iterator[Executor |
         yield None
         return
     from raggedpc.distributed._cluster import connect
+    from raggedpc.distributed._executor import FileExecutor
 
-    with connect(scheduler, workers=workers) as client:
-        yield client.get_executor(pure=False)
+    with connect(scheduler, workers=workers) as client, FileExecutor(client) as executor:
+        yield executor
 
 
 def _entry(outcome: Outcome) -> report.Entry:
