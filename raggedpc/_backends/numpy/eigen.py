@@ -9,7 +9,7 @@ from raggedpc._basics.devices import Array
 def diagonalise(diagonal: Array, off: Array) -> Array:
     """Turn `diagonal` into the eigenvalues, and return their vectors as (vector, axis, Q).
 
-    Both arguments are (3, Q), with entries of at most 1. `off[r]` couples the two axes other than r.
+    Both are (3, Q), with entries of at most 1. `off[r]` couples the two axes other than r.
     """
     vectors = np.repeat(np.eye(3)[:, :, None], diagonal.shape[1], axis=2)
     for p, q, r in SWEEPS * [(1, 2, 0), (2, 0, 1), (0, 1, 2)]:
