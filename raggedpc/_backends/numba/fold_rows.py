@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from raggedpc._backends.numba.compiling import helper, kernel
-from raggedpc._backends.numba.index_slots import IndexSlots, index_at
+from raggedpc._backends.numba.index_slots import IndexSlots, index_at, index_count
+from raggedpc._backends.numba.prefetch import prefetch
 from raggedpc._backends.numba.simd import LANES, load, maximum, minimum, select, splat, store
 from raggedpc._backends.numba.unpadded import load_within, store_within
 from raggedpc._backends.protocol.reduce_rows import CHUNK, REDUCTIONS
@@ -20,6 +21,10 @@ from raggedpc._basics.devices import Array
 _SUM, _MEAN, _MIN, _MAX = range(len(REDUCTIONS))
 # Beyond this, reading a row once for each vector of channels costs more than totals in memory.
 _MOST_NARROW = 2 * LANES
+# How many entries ahead indexed values are asked for: about one wait for memory.
+_LOOKAHEAD = 32
+# Rows up to this length ask for as many entries, since a loop of fixed length is predicted.
+_SHORT = 4
 
 
 class Ranges(NamedTuple):
@@ -68,6 +73,7 @@ def _fold_wide(ranges: Ranges, how: int, scratch: FoldScratch, out: Array) -> in
         if stop - start > CHUNK:
             skipped = _skip(row, skipped, scratch)
             continue
+        _look_ahead(ranges, start, stop)
         for position in range(start, stop):
             entry = ranges.values[_offset(ranges, position) :]
             if position == start:
@@ -95,6 +101,7 @@ def _by_scalars(ranges: Ranges, how: int, average: bool, scratch: FoldScratch, o
         if stop - start > CHUNK:
             skipped = _skip(row, skipped, scratch)
             continue
+        _look_ahead(ranges, start, stop)
         total = scratch.totals.dtype.type(0)
         if start < stop:
             total = scratch.totals.dtype.type(ranges.values[index_at(ranges.indices, start)])
@@ -115,6 +122,7 @@ def _by_vectors(ranges: Ranges, how: int, average: bool, scratch: FoldScratch, o
         if stop - start > CHUNK:
             skipped = _skip(row, skipped, scratch)
             continue
+        _look_ahead(ranges, start, stop)
         channel = 0
         while channel < ranges.channels:  # quicker to enter than a range with a step
             total = splat(totals.dtype.type(0))
@@ -137,6 +145,14 @@ def _by_vectors(ranges: Ranges, how: int, average: bool, scratch: FoldScratch, o
 def _skip(row: int, skipped: int, scratch: FoldScratch) -> int:
     scratch.skipped[skipped] = row
     return skipped + 1
+
+
+@helper
+def _look_ahead(ranges: Ranges, start: int, stop: int) -> None:
+    """A short row ends in a mispredicted branch, so the CPU does not run on to the next ones."""
+    if stop - start <= _SHORT and start + _SHORT + _LOOKAHEAD <= index_count(ranges.indices):
+        for step in range(_SHORT):
+            prefetch(ranges.values, _offset(ranges, start + _LOOKAHEAD + step))
 
 
 @helper

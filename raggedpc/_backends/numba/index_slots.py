@@ -27,3 +27,8 @@ def index_at(slots: IndexSlots, position: int) -> Any:
     if len(narrow):
         return np.uint64(narrow[at])
     return np.uint64(wide[at]) if len(wide) else at
+
+
+@helper
+def index_count(slots: IndexSlots) -> int:
+    return len(slots[0]) + len(slots[1])

@@ -3,7 +3,7 @@
 A grid keeps a voxel's channels far apart, and nearby points share most of their corners. So each
 block of points first gives every voxel that it touches a *slot*. Then, `LANES` channels at a time,
 those voxels move between the grid and a table with one vector per slot, and a point costs eight
-vector operations on that table.
+vector operations on that table. A grid of few channels is read without the table.
 """
 
 import math
@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from raggedpc._backends.numba.compiling import helper, kernel, readonly, subroutine
-from raggedpc._backends.numba.simd import LANES, load, store
+from raggedpc._backends.numba.simd import LANES, bits, load, store
 from raggedpc._backends.numba.threads import for_each, for_spans, threads_for
-from raggedpc._backends.numba.unpadded import load_within
+from raggedpc._backends.numba.unpadded import load_within, store_within
 from raggedpc._backends.protocol.trilinear import CORNERS, Placement
 from raggedpc._basics.devices import Array
 
@@ -25,13 +25,18 @@ _HASH_BITS = 14
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 # The slot of all corners without weight. It reads as zeros, and what is written to it is dropped.
 _NOWHERE = 0
+# Up to this many channels, reading the grid itself is quicker than filling the table.
+_MOST_DIRECT = 3
 
 
 class _Block(NamedTuple):
     """One thread's scratch space."""
 
-    slots: Array  # (points, CORNERS)
+    cells: Array  # (points,): the flat voxel of corner 0, which may lie outside the grid
     weights: Array  # (points, CORNERS)
+    patterns: Array  # (points,): the cell, and which of its corners have weight
+    last_alike: Array  # by a pattern's hash, the point that may have it
+    slots: Array  # (points, CORNERS)
     voxels: Array  # the flat voxel of each slot
     recent: Array  # by a voxel's hash, the slot that may hold it
     table: Array  # (slots, LANES)
@@ -99,8 +104,11 @@ def _new_block(points: int, dtype: np.dtype[Any]) -> _Block:
     table = np.empty((most_slots, LANES), dtype)
     table[_NOWHERE] = 0
     return _Block(
-        slots=np.empty((points, CORNERS), np.uint16),
+        cells=np.empty(points, np.int64),
         weights=np.empty((points, CORNERS), dtype),
+        patterns=np.empty(points, np.uint64),
+        last_alike=np.zeros(1 << _HASH_BITS, np.uint16),
+        slots=np.empty((points, CORNERS), np.uint16),
         voxels=np.empty(most_slots, np.uint64),
         recent=np.zeros(1 << _HASH_BITS, np.uint16),
         table=table,
@@ -113,32 +121,47 @@ def _read(
     where: Placement, planes: Array, cloud: int, start: int, stop: int, block: _Block, out: Array
 ) -> None:
     """Own the points from `start`, which is in `cloud`, to `stop`, in the flat `out`."""
-    channels, table = planes.shape[1], block.table
+    channels = planes.shape[1]
     while start < stop:
         while where.row_splits[cloud + 1] <= start:
             cloud += 1
         end = min(start + _BLOCK, where.row_splits[cloud + 1], stop)
-        used = _locate(where, cloud, start, end, block)
-        # The last tile goes first: if it is narrow, it spills into entries that are yet to come.
-        for channel in range((channels - 1) // LANES * LANES, -1, -LANES):
-            width = min(LANES, channels - channel)
-            for lane in range(width):
-                plane = planes[cloud, channel + lane]
-                for slot in range(1, used):
-                    table[np.uint64(slot), lane] = plane[block.voxels[np.uint64(slot)]]
-            for point in range(end - start):
-                total = load(table, (_NOWHERE, 0))
-                for corner in range(CORNERS):
-                    entry = load(table, (block.slots[point, corner], 0))
-                    total += entry * block.weights[point, corner]
-                at = (start + point) * channels + channel
-                if at + LANES <= end * channels:
-                    store(out, at, total)
-                else:
-                    store(block.spare, 0, total)
-                    for lane in range(width):
-                        out[at + lane] = block.spare[lane]
+        own = out[start * channels : end * channels]
+        _weigh(where, cloud, start, end, block)
+        if channels <= _MOST_DIRECT:
+            _read_directly(where.shape, planes[cloud], end - start, block, own)
+        else:
+            _read_through_table(where.shape, planes[cloud], end - start, block, own)
         start = end
+
+
+@helper
+def _read_directly(shape: Any, planes: Array, count: int, block: _Block, out: Array) -> None:
+    for channel in range(len(planes)):
+        for point in range(count):
+            total = out.dtype.type(0)
+            for corner in range(CORNERS):
+                weight = block.weights[point, corner]
+                if weight != 0:
+                    total += planes[channel, _voxel(shape, block.cells[point], corner)] * weight
+            out[point * len(planes) + channel] = total
+
+
+@helper
+def _read_through_table(shape: Any, planes: Array, count: int, block: _Block, out: Array) -> None:
+    channels, table, used = len(planes), block.table, _give_slots(shape, count, block)
+    # The last tile goes first: if it is narrow, it spills into entries that are yet to come.
+    for channel in range((channels - 1) // LANES * LANES, -1, -LANES):
+        for lane in range(min(LANES, channels - channel)):
+            plane = planes[channel + lane]
+            for slot in range(1, used):
+                table[np.uint64(slot), lane] = plane[block.voxels[np.uint64(slot)]]
+        for point in range(count):
+            total = load(table, (_NOWHERE, 0))
+            for corner in range(CORNERS):
+                entry = load(table, (block.slots[point, corner], 0))
+                total += entry * block.weights[point, corner]
+            store_within(out, point * channels + channel, total, block.spare)
 
 
 @kernel
@@ -158,7 +181,8 @@ def _write(
         stop = where.row_splits[cloud + 1]
         for start in range(where.row_splits[cloud], stop, _BLOCK):
             end = min(start + _BLOCK, stop)
-            used = _locate(where, cloud, start, end, block)
+            _weigh(where, cloud, start, end, block)
+            used = _give_slots(where.shape, end - start, block)
             for channel in range(first_channel, last_channel, LANES):
                 width = min(LANES, channels - channel)
                 for slot in range(used):
@@ -176,26 +200,45 @@ def _write(
 
 
 @subroutine
-def _locate(where: Placement, cloud: int, start: int, stop: int, block: _Block) -> int:
-    """Fill the block's slots, weights and voxels for these points. Return the slots in use."""
+def _weigh(where: Placement, cloud: int, start: int, stop: int, block: _Block) -> None:
+    """Fill the block's cells and weights for these points."""
     _, ny, nz = where.shape
-    used = np.uint64(1)
     for point in range(stop - start):
         x, wx = _on_axis(where, cloud, start + point, 0, block.weights)
         y, wy = _on_axis(where, cloud, start + point, 1, block.weights)
         z, wz = _on_axis(where, cloud, start + point, 2, block.weights)
+        block.cells[point] = (x * ny + y) * nz + z
         for corner in range(CORNERS):
-            bx, by, bz = corner >> 2, corner >> 1 & 1, corner & 1
-            weight = (wx[bx] * wy[by]) * wz[bz]
-            block.weights[point, corner] = weight
+            block.weights[point, corner] = (wx[corner >> 2] * wy[corner >> 1 & 1]) * wz[corner & 1]
+
+
+@subroutine
+def _give_slots(shape: Any, count: int, block: _Block) -> int:
+    """Fill the block's slots and voxels from its cells and weights. Return the slots in use."""
+    used = np.uint64(1)
+    for point in range(count):
+        weighted = bits(load(block.weights, (point, 0)) != 0)  # CORNERS is LANES
+        pattern = block.patterns[point] = np.uint64(block.cells[point] << CORNERS | weighted)
+        alike = block.last_alike[_hash(pattern)]
+        block.last_alike[_hash(pattern)] = point
+        if alike < point and block.patterns[alike] == pattern:
+            store(block.slots, (point, 0), load(block.slots, (alike, 0)))
+            continue
+        for corner in range(CORNERS):
             slot = np.uint64(_NOWHERE)
-            if weight != 0:
-                slot = _slot_of(np.uint64(((x + bx) * ny + y + by) * nz + z + bz), used, block)
+            if weighted >> corner & 1:
+                slot = _slot_of(_voxel(shape, block.cells[point], corner), used, block)
                 used += np.uint64(slot == used)
             block.slots[point, corner] = slot
     for taken in range(1, np.int64(used)):
         block.recent[_hash(block.voxels[taken])] = _NOWHERE
     return np.int64(used)
+
+
+@helper
+def _voxel(shape: Any, cell: int, corner: int) -> Any:
+    _, ny, nz = shape
+    return np.uint64(cell + ((corner >> 2) * ny + (corner >> 1 & 1)) * nz + (corner & 1))
 
 
 @helper
