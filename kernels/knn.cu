@@ -97,14 +97,23 @@ __device__ inline Child<Real> measure_child(const Tree<Real>& tree, const Query<
           i32(share)};
 }
 
-// The lane with the lowest rank. Indices are distinct, and are compared only on a tie.
+// Whether a node also holds points of other clouds, which stretch its box.
 template <class Real>
-__device__ inline int lowest_lane(Rank<Real> rank, u32 candidates) {
-  if (__popc(candidates) == 1) return first_lane(candidates);
-  const bool is_nearest = rank.score == warp_min(rank.score);
-  const u32 nearest = warp_ballot(is_nearest);
-  if (__popc(nearest) == 1) return first_lane(nearest);
-  const i32 index = is_nearest ? rank.index : I32_MAX;
+__device__ inline bool is_shared(const Tree<Real>& tree, const Query<Real>& query, int level,
+                                 i64 node) {
+  const i64 stop = lesser((node + 1) << span_bits(level), tree.num_points);
+  return node << span_bits(level) < query.start || stop > query.stop;
+}
+
+// The nearest of the `wanted` lanes. On a tie, a shared node comes last: its box may hold the
+// query although its own points are far away. Otherwise the lower index comes first.
+template <class Real>
+__device__ inline int most_promising(Rank<Real> rank, u32 wanted, bool shared) {
+  if (__popc(wanted) == 1) return first_lane(wanted);
+  u32 tied = wanted & warp_ballot(rank.score == warp_min(rank.score));
+  if (__popc(tied) == 1) return first_lane(tied);
+  if (const u32 unshared = tied & warp_ballot(!shared)) tied = unshared;
+  const i32 index = tied >> lane_index() & 1 ? rank.index : I32_MAX;
   return first_lane(warp_ballot(index == warp_min(index)));
 }
 
@@ -129,7 +138,8 @@ __device__ inline void walk(const Tree<Real>& tree, const Query<Real>& query, Ra
       parent /= WARP_SIZE;
       continue;
     }
-    const int lane = lowest_lane(child, wanted);
+    const bool shared = is_shared(tree, query, level, i64(parent) * WARP_SIZE + lane_index());
+    const int lane = most_promising(child, wanted, shared);
     if (lane == lane_index()) child = Rank<Real>::last();
     const i32 node = parent * WARP_SIZE + lane;
     if (descended) {

@@ -103,6 +103,15 @@ def test_equal_queries_keep_their_own_limits_and_clouds(backend):
     check(backend, clouds, 5, [np.zeros((5, 3))] * 2, max_distance=[9, 1, 3, 0, 9] * 2)
 
 
+@pytest.mark.parametrize("exclude_self", [False, True])
+def test_a_million_equal_points_get_the_lowest_indices(exclude_self):
+    points = RaggedPointCloud(np.ones((10**6, 3), np.float32))
+    result = points.knn(2, max_distance=1, exclude_self=exclude_self, index_dtype="int32")
+    found = result.indices.reshape(-1, 2)
+    assert found[:2].tolist() == ([[1, 2], [0, 2]] if exclude_self else [[0, 1], [0, 1]])
+    assert (found[2:] == [0, 1]).all()
+
+
 def test_empty_clouds_and_batches(backend):
     result = backend.cloud([[0.0], [], [1.0]]).knn(2, queries=backend.cloud([[0.0], [0.0], []]))
     assert rows(result) == [[0], []]

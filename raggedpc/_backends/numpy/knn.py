@@ -110,10 +110,16 @@ class _Walk:
     def _far_then_near(self, walkers: Array, nodes: Array) -> Iterator[tuple[Array, Array]]:
         left, right = 2 * nodes, 2 * nodes + 1
         left_gaps, right_gaps = self._gaps(walkers, left), self._gaps(walkers, right)
-        lowest = self.tree.lowest_indices
-        left_is_near = _precedes(left_gaps, lowest[left], right_gaps, lowest[right])
+        left_turns, right_turns = self._turns(walkers, left), self._turns(walkers, right)
+        left_is_near = _precedes(left_gaps, left_turns, right_gaps, right_turns)
         for is_right in (left_is_near, ~left_is_near):
             yield left + is_right, np.where(is_right, right_gaps, left_gaps)
+
+    def _turns(self, walkers: Array, nodes: Array) -> Array:
+        """The order among equal gaps. Other clouds' points stretch a box, so those go last."""
+        total = len(self.tree.points)
+        sizes = np.minimum(self.tree.spans[nodes], total - self.tree.starts[nodes])
+        return self.tree.lowest_indices[nodes] + total * (self.shares(walkers, nodes) < sizes)
 
     def _gaps(self, walkers: Array, nodes: Array) -> Array:
         points, lows, highs = self._boxes(walkers, nodes)
