@@ -100,6 +100,17 @@ def greatest_scores(metric: int, lanes: Triple, low: Triple, high: Triple) -> An
     )
 
 
+@helper
+def all_in_reach(
+    lists: PointLists, start: int, stop: int, metric: int, box: tuple[Triple, Triple], limit: Any
+) -> bool:
+    """Whether every point of a list is within `limit` of every position in a box."""
+    for slot in range(start, stop, LANES):
+        if simd.bits(greatest_scores(metric, load(lists, slot), box[0], box[1]) > limit):
+            return False
+    return True
+
+
 @kernel
 def gather_near(
     points: Array, start: int, stop: int, box: Array, metric: int, limit: float, lists: PointLists

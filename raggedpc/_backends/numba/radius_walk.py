@@ -120,6 +120,10 @@ def next_leaf(walk: Walk) -> Leaf:
         narrowed = _narrow(walk, node, low, high)
         if is_leaf or narrowed.stop - narrowed.start <= _LEAF_CANDIDATES:
             return narrowed
+        if len(walk.limits) == 1 and point_lists.all_in_reach(
+            walk.candidates, narrowed.start, narrowed.stop, walk.metric, (low, high), walk.limits[0]
+        ):
+            return narrowed  # no split could shorten the list
         # Otherwise the children share the parent's list. Twice a list's length stays free above
         # it, so one that has shrunk by a third always fits.
         free = len(walk.candidates.rows) - narrowed.stop - 2 * LANES

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+
+from raggedpc import RaggedArray, RaggedPointCloud
+from tests import backends
+
+ak = pytest.importorskip("awkward")
+CLOUDS = [[[0, 1, 2.0], [3, 4, 5.0]], [], [[6, 7, 8.0]]]
+
+
+def as_lists(pc):
+    return [cloud.tolist() for cloud in pc.to_list()]
+
+
+def test_both_directions_share_the_buffers():
+    attributes = {"label": [[1, 2], [], [3]], "name": [["a", "bc"], [], ["d"]]}
+    pc = RaggedPointCloud.from_list(CLOUDS, attributes=attributes)
+    array = pc.to_awkward()
+    assert str(array.type) == "3 * var * {points: 3 * float64, label: int64, name: string}"
+    assert array.points.tolist() == CLOUDS
+    back = RaggedPointCloud.from_awkward(array)
+    assert np.shares_memory(back.points, pc.points)
+    assert np.shares_memory(back.row_splits, pc.row_splits)
+    assert np.shares_memory(back.attributes["label"], pc.attributes["label"])
+    assert back.attributes["name"].tolist() == ["a", "bc", "d"]
+
+
+@pytest.mark.cuda
+def test_buffers_stay_on_the_gpu():
+    with backends.activated("cuda") as gpu:
+        pc = RaggedPointCloud.from_list(CLOUDS).to(gpu.device)
+    assert ak.backend(pc.to_awkward()) == "cuda"
+    assert RaggedPointCloud.from_awkward(pc.to_awkward()).points.data.ptr == pc.points.data.ptr
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda array: array,
+        lambda array: array[1:],
+        lambda array: array[::-1],
+        lambda array: array[[2, 0, 0]],
+        lambda array: array[:, 1:],
+        lambda array: array[:0],
+        lambda array: array[array[:, :, 0] > 1],
+        lambda array: ak.mask(array, [True, True, True]),
+        lambda array: ak.mask(array, [False, True, True])[1:],
+        lambda array: ak.mask(array, array > -1),
+    ],
+)
+@pytest.mark.parametrize("regular", [False, True])
+def test_sliced_and_masked_layouts(change, regular):
+    array = change(ak.to_regular(CLOUDS, axis=2) if regular else ak.Array(CLOUDS))
+    assert as_lists(RaggedPointCloud.from_awkward(array)) == array.tolist()
+
+
+def test_rectangular_arrays():
+    points = np.arange(12.0).reshape(2, 2, 3)
+    assert as_lists(RaggedPointCloud.from_awkward(ak.Array(points))) == points.tolist()
+
+
+def test_records_with_x_y_and_z():
+    array = ak.Array([[{"z": 3, "x": 1.5, "y": 2, "hit": True}], []])[::-1]
+    pc = RaggedPointCloud.from_awkward(array)
+    assert as_lists(pc) == [[], [[1.5, 2, 3]]]
+    assert {name: data.tolist() for name, data in pc.attributes.items()} == {"hit": [True]}
+
+
+@pytest.mark.parametrize(
+    ("array", "error", "message"),
+    [
+        ([None, [[0, 0, 0]]], ValueError, "missing values"),
+        ([[None, [0, 0, 0]]], ValueError, "missing values"),
+        ([[[0, None, 0]]], ValueError, "missing values"),
+        ([[[0, 0, 0], [0, 0]]], ValueError, "differ in length"),
+        ([[[0, 0]]], ValueError, r"shape \(N, 3\)"),
+        ([[{"x": 0, "y": 0}]], ValueError, "fields x, y and z"),
+        ([1, 2], TypeError, "must hold lists"),
+    ],
+)
+def test_arrays_that_are_no_batch(array, error, message):
+    with pytest.raises(error, match=message):
+        RaggedPointCloud.from_awkward(ak.Array(array))
+
+
+def test_ragged_arrays():
+    ragged = RaggedArray(np.arange(6).reshape(3, 2), [0, 1, 3])
+    assert ragged.to_awkward().tolist() == [[[0, 1]], [[2, 3], [4, 5]]]
+    assert np.shares_memory(RaggedArray.from_awkward(ragged.to_awkward()).values, ragged.values)
+    with pytest.raises(TypeError, match="must be an awkward Array"):
+        RaggedArray.from_awkward([[1]])

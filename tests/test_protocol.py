@@ -1,0 +1,31 @@
+"""Every back end offers every primitive, with the arguments that its protocol names."""
+
+import importlib
+import inspect
+import pkgutil
+
+import pytest
+
+from raggedpc._backends import protocol
+
+PRIMITIVES = {
+    module.name: kind
+    for module in pkgutil.iter_modules(protocol.__path__)
+    for kind in vars(importlib.import_module(f"{protocol.__name__}.{module.name}")).values()
+    if getattr(kind, "_is_protocol", False) and kind.__module__.endswith(f".{module.name}")
+}
+
+
+def test_the_primitives_are_found():
+    assert PRIMITIVES.keys() >= {"radius_search", "poisson_sample", "boxes", "knn"}
+
+
+@pytest.mark.parametrize("primitive", PRIMITIVES)
+def test_signatures(backend, primitive):
+    package = {"numba1": "numba", "numba2": "numba", "emulated": "cuda"}.get(backend.name)
+    module = importlib.import_module(f"raggedpc._backends.{package or backend.name}.{primitive}")
+    for name, method in vars(PRIMITIVES[primitive]).items():
+        if not name.startswith("_"):
+            wanted = list(inspect.signature(method).parameters)[1:]
+            bound = inspect.signature(getattr(module, name)).bind(*wanted)
+            assert list(bound.arguments) == wanted, name
