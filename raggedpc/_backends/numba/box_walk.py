@@ -8,6 +8,7 @@ tree leaves the points in their order, which also finds each row in order. Only 
 proves dearer than sorting do the remaining boxes get a sorted tree. The answers are the same.
 """
 
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,11 +41,14 @@ from raggedpc._basics.row_splits import counts_from_splits
 # Points collected beyond twice those wanted before the highest are dropped: they fit the L1 cache.
 _SPARE_ROOM = 2048
 _WORK_PER_BOX = 256
+# Nodes entered in one loop, in which no branch or load waits for the node before.
+_BATCH = 16
 # Runs of up to this many times N / M points stay unordered. A box meets only a few that it does
 # not cover, so all boxes together test a few times N points: less work than another halving.
-_RUN_PER_SHARE = 4
-# A step of a walk tests a node's children or a leaf. Sorting takes about a step for each point, and
-# a walk of the sorted tree about this many.
+_RUN_PER_SHARE = 8
+# A step of a walk tests a node's children or a leaf. Sorting takes about so many for each point, and
+# a walk of the sorted tree about so many.
+_STEPS_PER_POINT = 2
 _STEPS_PER_BOX = 32
 # Walks may run ahead of their allowance by one part in this many, as a few boxes are always dear.
 _ADVANCE = 16
@@ -84,15 +88,22 @@ class TreeSearch:
 
     def _walk_unknown(self, rows: Array, row_splits: Array, counts: Array) -> None:
         longest_row = int(counts_from_splits(row_splits).max())
-        room = min(2 * longest_row, self.largest_cloud) + _SPARE_ROOM + LEAF_SIZE + LANES
-        allowance = _STEPS_PER_BOX + len(self.points) // len(counts)
+        room = min(2 * longest_row, self.largest_cloud) + _SPARE_ROOM + _BATCH * LEAF_SIZE + LANES
+        allowance = _STEPS_PER_BOX + _STEPS_PER_POINT * len(self.points) // len(counts)
         plan = _Plan(not self.is_sorted, allowance, allowance * len(counts) // _ADVANCE)
+        out_of_steps = threading.Event()
 
         def task(first: int, last: int) -> None:
+            if out_of_steps.is_set():
+                return
             found, bitmap = np.empty(room, np.int32), allocate_bitmap(self.largest_cloud)
-            stack = np.empty((len(self.tree.level_starts) * LANES, 3), np.int64)
-            results, scratch = (rows, row_splits, counts), (found, bitmap, stack)
+            levels = len(self.tree.level_starts)
+            queues = np.empty((levels, (_BATCH + 1) * LANES), np.int32)
+            ends = np.empty((levels, 2), np.int64)
+            results, scratch = (rows, row_splits, counts), (found, bitmap, queues, ends)
             _search_span(self.tree, self.boxes, plan, first, last, *results, *scratch)
+            if counts[last - 1] == _UNKNOWN:
+                out_of_steps.set()
 
         for_spans(task, len(counts), len(counts) * _WORK_PER_BOX + len(rows))
 
@@ -109,7 +120,8 @@ def _search_span(
     counts: Array,
     found: Array,
     bitmap: tuple[Array, Array],
-    stack: Array,
+    queues: Array,
+    ends: Array,
 ) -> None:
     """A call owns the rows and counts of its boxes, and the scratch arrays."""
     cloud, credit = row_of(boxes.row_splits, first), plan.advance
@@ -125,7 +137,7 @@ def _search_span(
         count = size = steps = 0
         if start < stop:
             box = box_at(boxes, number, start, stop)
-            count, size, steps = _walk(tree, plan.by_index, box, len(row), found, stack)
+            count, size, steps = _walk(tree, plan.by_index, box, len(row), found, queues, ends)
         counts[number] = count
         if not plan.by_index:
             sort_found(found, size, start, stop, bitmap)
@@ -135,41 +147,35 @@ def _search_span(
 
 @helper
 def _walk(
-    tree: Tree, by_index: bool, box: Box, wanted: int, found: Array, stack: Array
+    tree: Tree, by_index: bool, box: Box, wanted: int, found: Array, queues: Array, ends: Array
 ) -> tuple[int, int, int]:
     """Count the box's points, and leave at least the `wanted` lowest in `found`.
 
     Returns the count, the number left in `found`, and the steps taken.
 
-    The stack holds nodes to enter: their children's level, their number, and whether their points
-    are counted already. Lower positions come first, since equal points are in order of index.
+    `queues[level]` holds nodes of that level to enter, from `ends[level, 0]` to `ends[level, 1]`:
+    twice the node's number, plus one if its points are counted already. The lowest queue that has
+    any goes next, so positions ascend, and equal points come in order of index.
     """
     count = size = steps = 0
     bound = box.stop - 1 if wanted else -1  # no higher index is of use
-    stack[0, 0], stack[0, 1] = root(box)
-    stack[0, 2], depth = False, 1
-    while depth:
-        depth, steps = depth - 1, steps + 1
-        level, parent, counted = stack[depth, 0], stack[depth, 1], stack[depth, 2]
-        group = tree.level_starts[level] + parent
-        reached, covered = _classify(tree.boxes, group, box, children_of(box, level, parent)[1])
-        if not counted:
-            count += _count_positions(box, level, parent, covered)
-        useful = simd.bits(simd.load(tree.lowest_indices, (group, 0)) <= bound)
-        pending = reached & (useful | ~covered)
-        if level:
-            depth += simd.popcount(pending)
-        entry = depth
-        while pending:
-            lane = simd.trailing_zeros(pending)
-            pending &= pending - 1
-            child, is_covered = parent * LANES + lane, covered >> lane & 1
-            if level:
-                entry -= 1
-                stack[entry, 0], stack[entry, 1], stack[entry, 2] = level - 1, child, is_covered
-                continue
-            inside, size = _collect_leaf(tree, child, box, bound, found, size)
-            count, steps = count + inside * (1 - is_covered), steps + 1
+    below_top, node = root(box)
+    level = top = below_top + 1
+    queues[top, 0], ends[top, 0], ends[top, 1] = 2 * node, 0, 1
+    while level <= top:
+        first, last = ends[level, 0], min(ends[level, 0] + _BATCH, ends[level, 1])
+        ends[level, 0], steps = last, steps + last - first
+        batch = queues[level, first:last]
+        if first == last:
+            level += 1
+        elif level:
+            level -= 1
+            covered, ends[level, 1] = _enter_parents(tree, box, level, batch, bound, queues[level])
+            count, ends[level, 0] = count + covered, 0
+        else:
+            for at in range(len(batch)):
+                inside, size = _collect_leaf(tree, batch[at] >> 1, box, bound, found, size)
+                count += inside * (~batch[at] & 1)
             if by_index:
                 bound = bound if size < wanted else -1
             elif size > 2 * wanted + _SPARE_ROOM:
@@ -180,8 +186,26 @@ def _walk(
 
 
 @helper
-def _classify(bounds: Array, group: int, box: Box, own: Any) -> tuple[int, int]:
-    """The bits of the `own` nodes that may hold a point of the box, and of those it covers."""
+def _enter_parents(
+    tree: Tree, box: Box, level: int, parents: Array, bound: int, queue: Array
+) -> tuple[int, int]:
+    """Queue their children of `level`. Returns the points newly counted, and the queue's length."""
+    count = length = 0
+    for at in range(len(parents)):
+        parent = parents[at] >> 1
+        group = tree.level_starts[level] + parent
+        nodes, own = children_of(box, level, parent)
+        reached, covered = _classify(tree.boxes, group, box, own)
+        count += _count_positions(box, level, parent, simd.bits(covered)) * (~parents[at] & 1)
+        useful = simd.load(tree.lowest_indices, (group, 0)) <= bound
+        entries = simd.select(covered, nodes + nodes + 1, nodes + nodes)
+        length = append(queue, length, entries, simd.bits(reached & (useful | ~covered)))
+    return count, length
+
+
+@helper
+def _classify(bounds: Array, group: int, box: Box, own: Any) -> tuple[Any, Any]:
+    """Masks of the `own` nodes that may hold a point of the box, and of those it covers."""
     low_a, high_a = _offsets(bounds, group, 0, box.a)
     low_b, high_b = _offsets(bounds, group, box.b_axis, box.b)
     low_up, high_up = _offsets(bounds, group, box.up_axis, box.up)
@@ -192,8 +216,7 @@ def _classify(bounds: Array, group: int, box: Box, own: Any) -> tuple[int, int]:
     misses_1, covers_1 = _compare(least_ac + least_bs, most_ac + most_bs, box.half_length)
     misses_2, covers_2 = _compare(least_bc - most_as, most_bc - least_as, box.half_width)
     misses_3, covers_3 = _compare(low_up, high_up, box.half_height)
-    reached = own & ~(misses_1 | misses_2 | misses_3)
-    return simd.bits(reached), simd.bits(own & covers_1 & covers_2 & covers_3)
+    return own & ~(misses_1 | misses_2 | misses_3), own & covers_1 & covers_2 & covers_3
 
 
 @helper
@@ -216,8 +239,6 @@ def _compare(least: Any, most: Any, half: float) -> tuple[Any, Any]:
 @helper
 def _count_positions(box: Box, level: int, parent: int, children: int) -> int:
     """How many of the cloud's points these children hold. Only the outer two can hold others."""
-    if children == 0:
-        return 0
     span, after_last = span_bits(level), 64 - simd.leading_zeros(np.uint64(children))
     first = (parent * LANES + simd.trailing_zeros(children)) << span
     last = (parent * LANES + after_last) << span
