@@ -60,7 +60,7 @@ def test_search_equals_open3d(kind, ml3d, torch, metric, dtype, code, ignore):
     assert len(indices) > 100
     np.testing.assert_array_equal(found.neighbors_index, indices, strict=True)
     np.testing.assert_array_equal(found.neighbors_row_splits, splits, strict=True)
-    # Open3D adds the three terms in another order.
+    # Open3D rounds its sums of squares in another way.
     rounding = 2 * np.finfo(dtype).eps
     np.testing.assert_allclose(found.neighbors_distance, distances, rtol=rounding, strict=True)
 
