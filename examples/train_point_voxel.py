@@ -73,6 +73,7 @@ def train(epochs: int) -> None:
         num_workers=2,
         multiprocessing_context="fork",
         persistent_workers=True,
+        worker_init_fn=lambda _: raggedpc.set_num_threads(1),  # the workers share the cores
     )
     network = PointVoxelNet()
     optimizer = torch.optim.Adam(network.parameters(), lr=0.01)
