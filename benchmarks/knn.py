@@ -57,7 +57,7 @@ def _peers(workload: Workload, threads: int) -> list[Peer]:
 
         return partial(over_clouds, search, workload.clouds, across)
 
-    libraries = [
+    libraries: list[tuple[str, str, Callable[..., Call], Callable[[Any], Any]]] = [
         ("pykdtree", "pykdtree.kdtree", pykdtree_knn, np.asarray),
         ("napf", "napf", napf_knn, np.sqrt),
     ]

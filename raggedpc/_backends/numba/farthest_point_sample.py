@@ -22,7 +22,6 @@ from raggedpc._basics.validation import MAX_INT32
 # Building a tree costs as much as this many scans, and a walk as much as a scan of so many points.
 SCANS_PER_BUILD = 160
 POINTS_PER_WALK = 1024
-_LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 
 
 def pick_farthest(points: Array, row_splits: Array, starts: Array, pick_splits: Array) -> Array:
@@ -93,7 +92,7 @@ def _scan_clouds(
 
 @helper
 def _scan(scratch: Array, size: int, x: float, y: float, z: float) -> tuple[float, int]:
-    indices = best_indices = simd.load(_LANE_NUMBERS, 0)
+    indices = best_indices = simd.lane_numbers()
     best = simd.splat(x - x)
     for at in range(0, size, LANES):
         distances = _nearer(_squares(scratch, at, x, y, z), simd.load(scratch, (3, at)))
@@ -145,7 +144,7 @@ def _list_nodes_in_reach(
         for at in range(begin, level_ends[level + 1]):
             group = tree.level_starts[level] + queue[at]
             near = nearest_scores(tree.boxes, group, query) < simd.load(reaches, (group, 0))
-            children = simd.load(_LANE_NUMBERS, 0) + queue[at] * LANES
+            children = simd.lane_numbers() + queue[at] * LANES
             simd.store(queue, end, simd.compress(children, simd.bits(near)))
             end += simd.popcount(simd.bits(near))
         begin, level_ends[level] = level_ends[level + 1], end

@@ -26,7 +26,7 @@ from raggedpc._backends.numba.knn_walk import (
     walk_nearest,
 )
 from raggedpc._backends.numba.prefetch import prefetch
-from raggedpc._backends.numba.threads import for_spans
+from raggedpc._backends.numba.threads import for_each, for_spans, threads_for
 from raggedpc._backends.pairs import allocate_pairs
 from raggedpc._backends.protocol.pairs import METRICS, Pairs, Queries
 from raggedpc._basics.devices import Array
@@ -35,6 +35,9 @@ from raggedpc._basics.row_splits import counts_from_splits, spread
 __all__ = ["build_tree", "knn"]
 
 _WORK_PER_DESCENT = 32
+_WORK_PER_PAIR = 4
+# Jobs of about a millisecond, so that no thread waits long for the last one.
+_WORK_PER_JOB = 1 << 18
 # The reach of k neighbours varies by about 1 / sqrt(k). A guess allows this many times that.
 _GUESS_MARGIN = 3.0
 # Rows are visited in no order that the CPU could foresee. Memory answers within this many queries.
@@ -64,7 +67,9 @@ class _Output(NamedTuple):
 def knn(tree: Tree, queries: Queries, k: int, index_dtype: np.dtype[Any]) -> Pairs:
     first_point = queries.first_point
     typed = _Queries(
-        *map(readonly, (queries.points, queries.row_splits, queries.limits)),
+        readonly(queries.points),
+        readonly(queries.row_splits),
+        readonly(queries.limits),
         METRICS.index(queries.metric),
         first_point if queries.exclude_self and first_point is not None else -1,
     )
@@ -78,13 +83,16 @@ def knn(tree: Tree, queries: Queries, k: int, index_dtype: np.dtype[Any]) -> Pai
     ]
     output = _Output(pairs.row_splits, pairs.scores, *indices)
 
-    def fill(start: int, stop: int) -> None:
+    def fill(rows: Array) -> None:
         room = most_sorted.py_func(longest)
         row = np.empty(room, real), np.empty(room, np.int32)
         scratch = new_candidates(longest, real), new_path(real), *row
-        _fill(tree, typed, order[start:stop], k, *scratch, output)
+        _fill(tree, typed, rows, k, *scratch, output)
 
-    for_spans(fill, len(order), len(order) * _WORK_PER_DESCENT + 4 * len(pairs.indices))
+    work = len(order) * _WORK_PER_DESCENT + len(pairs.indices) * _WORK_PER_PAIR
+    threads = threads_for(work)
+    step = -(-len(order) // (1 if threads == 1 else threads + work // _WORK_PER_JOB))
+    for_each(fill, [order[start : start + step] for start in range(0, len(order), step)], threads)
     return pairs
 
 

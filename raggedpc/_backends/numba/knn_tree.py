@@ -29,7 +29,6 @@ FANOUT_BITS = 3
 # A thread finishes a run of this many points alone, within its own cache.
 _RUN_SIZE = 1 << 13
 _BUILD_WORK_PER_POINT = 8
-_LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 
 
 class Tree(NamedTuple):
@@ -66,14 +65,15 @@ def build_tree(points: Array, row_splits: Array, shortest: int = LEAF_SIZE) -> T
     threads = threads_for(len(points) * _BUILD_WORK_PER_POINT)
 
     def load(first: int) -> None:
-        last = min(first + _RUN_SIZE, len(points))
-        tree.coordinates[:, first:last] = points[first:last].T
+        run = readonly(points[first : first + _RUN_SIZE].reshape(-1))
+        _split_axes(run, tree.coordinates, first)
 
     def halve(first: int, span: int, shortest: int) -> None:
         cut_run(tree.coordinates, tree.indices, tree.row_splits, first, span, shortest)
 
     def finish(first: int) -> None:
-        halve(first, _RUN_SIZE, shortest)
+        if shortest < _RUN_SIZE:
+            halve(first, _RUN_SIZE, shortest)
         _fit_leaves(tree, first, min(first + _RUN_SIZE, len(points)))
 
     runs = range(0, len(points), _RUN_SIZE)
@@ -95,10 +95,12 @@ def _allocate(total: int, dtype: np.dtype[Any], row_splits: Array) -> Tree:
         groups.append(-(-groups[-1] // LANES))
     indices = np.arange(total + LEAF_SIZE, dtype=np.uint32).view(np.int32)
     indices[total:] = MAX_INT32
+    coordinates = np.empty((3, len(indices)), dtype)
+    coordinates[:, total:] = 0
     boxes = np.full((sum(groups), 6, LANES), np.inf, dtype)
     boxes[:, 3:] = -np.inf
     return Tree(
-        coordinates=np.zeros((3, len(indices)), dtype),
+        coordinates=coordinates,
         indices=indices,
         positions=np.empty(total, np.int32),
         row_splits=readonly(row_splits),
@@ -106,6 +108,14 @@ def _allocate(total: int, dtype: np.dtype[Any], row_splits: Array) -> Tree:
         boxes=boxes,
         lowest_indices=np.full((len(boxes), LANES), MAX_INT32, np.int32),
     )
+
+
+@kernel
+def _split_axes(flat: Array, coordinates: Array, first: int) -> None:
+    """A call owns the positions of its points, from `first` on."""
+    x, y, z = coordinates[0, first:], coordinates[1, first:], coordinates[2, first:]
+    for at in range(len(flat) // 3):
+        x[at], y[at], z[at] = flat[3 * at], flat[3 * at + 1], flat[3 * at + 2]
 
 
 @kernel
@@ -161,7 +171,7 @@ def root(query: Query) -> tuple[int, int]:
 @helper
 def children_of(query: Query, level: int, parent: int) -> tuple[Any, Any]:
     """The children's numbers in their `level`, and a mask of those that hold some of the cloud."""
-    nodes = simd.load(_LANE_NUMBERS, 0) + parent * LANES
+    nodes = simd.lane_numbers() + parent * LANES
     first, last = query.start >> span_bits(level), (query.stop - 1) >> span_bits(level)
     return nodes, (nodes >= first) & (nodes <= last)
 

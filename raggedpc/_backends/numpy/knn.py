@@ -5,7 +5,7 @@ any point in the box. Skipping boxes by it, and by their lowest index on a tie, 
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -175,4 +175,4 @@ def _fill(walk: _Walk, counts: Array, span: int, pairs: Pairs) -> None:
     found = np.arange(width) < counts[:, None]
     slots = (pairs.row_splits[walk.rows, None] + np.arange(width))[found]
     pairs.indices[slots] = best_indices[found]
-    np.put(pairs.scores, slots, best_scores[found])
+    cast(Array, pairs.scores)[slots] = best_scores[found]
