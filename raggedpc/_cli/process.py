@@ -23,8 +23,9 @@ class _StepOption(click.Option):
 class _Process(click.Command):
     """Hands the steps over as one list in the order typed, which click's values do not keep."""
 
-    def __init__(self, *args: Any, params: list[click.Parameter], **kwargs: Any) -> None:
-        super().__init__(*args, params=[*params, *map(_StepOption, KINDS)], **kwargs)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.params.extend(map(_StepOption, KINDS))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         _, _, typed = self.make_parser(ctx).parse_args(list(args))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import signal
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -34,6 +35,8 @@ def run(
     scheduler: str | None,
     as_json: bool,
 ) -> None:
+    if scheduler == "":
+        raise click.UsageError("--scheduler is empty; give an address such as tcp://host:8786")
     if workers and scheduler:
         raise click.UsageError("--workers starts a cluster and --scheduler joins one; give one")
     process = _destination(output, file_format, relative_to)
@@ -94,7 +97,14 @@ def _executor(workers: int | None, scheduler: str | None) -> Iterator[Executor |
     from raggedpc.distributed._executor import FileExecutor
 
     with connect(scheduler, workers=workers) as client, FileExecutor(client) as executor:
+        if scheduler is None:
+            client.run(_ignore_interrupts)
         yield executor
+
+
+def _ignore_interrupts() -> None:
+    """Ctrl-C reaches the workers too, and each would print a traceback. We stop them anyway."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _entry(outcome: Outcome) -> report.Entry:

@@ -97,6 +97,7 @@ def test_many_warnings_are_counted():
         ("-o a.obj", 2, "only read"),
         ("-o a.ply --format laz", 2, "are for a folder"),
         ("-o out --workers 2 --scheduler here", 2, "give one"),
+        ("-o out --scheduler ''", 2, "--scheduler is empty"),
         ("-o a.ply", 1, "there are 3 inputs"),
         ("-o scans --format bin --overwrite", 1, "is an input"),
         ("-o scans/a.bin/", 1, "must be a folder"),
