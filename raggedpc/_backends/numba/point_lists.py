@@ -15,6 +15,7 @@ from raggedpc._backends.numba.simd import LANES
 from raggedpc._basics.devices import Array
 
 Triple = tuple[Any, Any, Any]
+_ROW_DTYPE = np.dtype(np.int32)
 
 
 class PointLists(NamedTuple):
@@ -26,7 +27,21 @@ class PointLists(NamedTuple):
 
 def new_lists(size: int, dtype: np.dtype[Any]) -> PointLists:
     """Room for `size` points and their padding."""
-    return PointLists(np.empty((3, size + LANES), dtype), np.empty(size + LANES, np.int32))
+    slots = size + 2 * LANES - 1 & -LANES
+    return PointLists(_aligned(3 * slots, dtype).reshape(3, slots), _aligned(slots, _ROW_DTYPE))
+
+
+def _aligned(size: int, dtype: np.dtype[Any]) -> Array:
+    """A vector that straddles two cache lines takes two loads."""
+    array = np.empty(size + LANES, dtype)
+    skipped = -array.ctypes.data // dtype.itemsize % LANES
+    return array[skipped : skipped + size]
+
+
+@helper
+def next_start(stop: int) -> int:
+    """The first aligned slot past the padding of a list."""
+    return stop + 2 * LANES - 1 & -LANES
 
 
 @helper

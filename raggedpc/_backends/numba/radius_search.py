@@ -8,7 +8,14 @@ from raggedpc._backends.cells import cell_sizes
 from raggedpc._backends.numba import point_lists, simd
 from raggedpc._backends.numba.compiling import helper, kernel
 from raggedpc._backends.numba.grid import BatchGrid
-from raggedpc._backends.numba.radius_walk import Leaf, Walk, Walks, limit_of, next_leaf
+from raggedpc._backends.numba.radius_walk import (
+    Leaf,
+    Walk,
+    Walks,
+    limit_of,
+    longest_list,
+    next_leaf,
+)
 from raggedpc._backends.numba.scores import L2
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._backends.pairs import allocate_pairs
@@ -17,6 +24,8 @@ from raggedpc._basics.devices import Array
 
 # With fewer points than this to a query, looking up cells costs more than reading every point.
 _POINTS_PER_QUERY = 64
+# Reading a row straight after packing it stalls the CPU. This many pairs still fit its L1 cache.
+_PAIRS_AT_ONCE = 2048
 
 
 class _Index(NamedTuple):
@@ -50,7 +59,7 @@ def radius_search(
         first_self = int(rows.searchsorted(first_self))
 
     def fill(walk: Walk) -> None:
-        room = len(walk.candidates.rows)
+        room = _PAIRS_AT_ONCE + longest_list(walk) + LANES
         row = np.empty(room, np.int32), np.empty(room if with_scores else 0, dtype)
         self_offset = -len(queries.points) if first_self is None else first_self
         _fill(walk, self_offset, pairs.row_splits, pairs.indices, scores, *row)
@@ -115,58 +124,74 @@ def _fill(
 ) -> None:
     """Owns the rows of its tile's queries. Query q leaves out the point `q + self_offset`.
 
-    Vector stores overrun, so a row is packed in `found` and then copied exactly.
+    Vector stores overrun, so rows are packed in `found` and then copied exactly.
     """
     is_plain = walk.metric == L2 and len(scores) == 0 and self_offset < 0
     while True:
         leaf = next_leaf(walk)
         if leaf.query_start == leaf.query_stop:
             return
+        first, size = leaf.query_start, 0
         for place in range(leaf.query_start, leaf.query_stop):
-            query = np.uint64(walk.queries.rows[place])
             if is_plain:
-                _pack_plain(walk, leaf, place, found)
+                size = _pack_plain(walk, leaf, place, found, size)
             else:
-                _pack(walk, leaf, place, np.int64(query) + self_offset, found, found_scores)
-            start, stop = row_splits[query], row_splits[query + np.uint64(1)]
-            _copy_row(found, indices, start, stop)
-            if len(scores):
-                _copy_row(found_scores, scores, start, stop)
+                size = _pack(walk, leaf, place, self_offset, found, found_scores, size)
+            if size >= _PAIRS_AT_ONCE or place + 1 == leaf.query_stop:
+                queries = walk.queries.rows[first : place + 1]
+                _copy_rows(found, queries, row_splits, indices)
+                if len(scores):
+                    _copy_rows(found_scores, queries, row_splits, scores)
+                first, size = place + 1, 0
 
 
 @helper
-def _pack_plain(walk: Walk, leaf: Leaf, place: int, found: Array) -> None:
+def _pack_plain(walk: Walk, leaf: Leaf, place: int, found: Array, size: int) -> int:
     point = point_lists.point_at(walk.queries, place)
-    limit, size = limit_of(walk, walk.queries.rows[place]), 0
+    limit = limit_of(walk, walk.queries.rows[place])
     for slot in range(leaf.start, leaf.stop, LANES):
         scores = point_lists.scores_to(np.int64(L2), point_lists.load(walk.candidates, slot), point)
         keep = simd.bits(scores <= limit)
         simd.store(found, size, simd.compress(simd.load(walk.candidates.rows, slot), keep))
         size += simd.popcount(keep)
+    return size
 
 
 @helper
-def _pack(walk: Walk, leaf: Leaf, place: int, own: int, found: Array, found_scores: Array) -> None:
-    point = point_lists.point_at(walk.queries, place)
-    limit, size = limit_of(walk, walk.queries.rows[place]), 0
+def _pack(
+    walk: Walk,
+    leaf: Leaf,
+    place: int,
+    self_offset: int,
+    found: Array,
+    found_scores: Array,
+    size: int,
+) -> int:
+    query, point = walk.queries.rows[place], point_lists.point_at(walk.queries, place)
+    limit = limit_of(walk, query)
     for slot in range(leaf.start, leaf.stop, LANES):
         scores = point_lists.scores_to(walk.metric, point_lists.load(walk.candidates, slot), point)
         rows = simd.load(walk.candidates.rows, slot)
-        keep = simd.bits((scores <= limit) & (rows != own))
+        keep = simd.bits((scores <= limit) & (rows != query + self_offset))
         simd.store(found, size, simd.compress(rows, keep))
         if len(found_scores):
             simd.store(found_scores, size, simd.compress(scores, keep))
         size += simd.popcount(keep)
+    return size
 
 
 @helper
-def _copy_row(source: Array, target: Array, start: int, stop: int) -> None:
-    """Writes nothing past `stop`, where another thread may be at work."""
-    at = 0
-    while start + at + LANES < stop:
-        simd.store(target, start + at, simd.load(source, at))
-        at += LANES
-    simd.store_lanes(target, start + at, simd.load(source, at), simd.first_lanes(stop - start - at))
+def _copy_rows(packed: Array, queries: Array, row_splits: Array, target: Array) -> None:
+    """Writes nothing past a row's end, where another thread may be at work."""
+    source = 0
+    for place in range(len(queries)):
+        query = np.uint64(queries[place])
+        at, stop = row_splits[query], row_splits[query + np.uint64(1)]
+        while at + LANES < stop:
+            simd.store(target, at, simd.load(packed, source))
+            at, source = at + LANES, source + LANES
+        simd.store_lanes(target, at, simd.load(packed, source), simd.first_lanes(stop - at))
+        source += stop - at
 
 
 @kernel

@@ -28,6 +28,7 @@ _LEAF_QUERIES = 32
 _LEAF_CANDIDATES = 32
 # The walk descends into the smaller half, and there are fewer than 2**31 queries.
 _MAX_DEPTH = 32
+_PADDING = 2 * LANES * _MAX_DEPTH
 # Entries of `Walk.state`.
 _CLOUD, _DEPTH = range(2)
 
@@ -88,8 +89,8 @@ class Walks:
         num_queries, num_candidates = self._sizes[number]
         clouds = slice(tile.first_cloud, tile.stop_cloud + 1)
         return Walk(
-            new_lists(2 * num_queries + _MAX_DEPTH * LANES, dtype),
-            new_lists(3 * num_candidates + _MAX_DEPTH * LANES, dtype),
+            new_lists(2 * num_queries + _PADDING, dtype),
+            new_lists(3 * num_candidates + _PADDING, dtype),
             readonly(queries.limits),
             self._metric,
             only_counts,
@@ -102,6 +103,11 @@ class Walks:
             np.empty((_MAX_DEPTH, len(Leaf._fields)), np.int64),
             np.zeros(2, np.int64),
         )
+
+
+def longest_list(walk: Walk) -> int:
+    """No leaf has more candidates than this."""
+    return len(walk.candidates.rows) // 3
 
 
 @helper
@@ -126,7 +132,7 @@ def next_leaf(walk: Walk) -> Leaf:
             return narrowed  # no split could shorten the list
         # Otherwise the children share the parent's list. Twice a list's length stays free above
         # it, so one that has shrunk by a third always fits.
-        free = len(walk.candidates.rows) - narrowed.stop - 2 * LANES
+        free = len(walk.candidates.rows) - narrowed.stop - 3 * LANES
         if free >= 2 * (narrowed.stop - narrowed.start):
             node = narrowed
         node = _split(walk, node, axis, _middle(low[axis], high[axis]))
@@ -205,7 +211,7 @@ def _filter(
     # No point reaches all of a box that is wider than a ball.
     half = 0.5 * (high[0] - low[0]), 0.5 * (high[1] - low[1]), 0.5 * (high[2] - low[2])
     leave_out = walk.only_counts and point_lists.scores_to(metric, half, (0, 0, 0)) <= least
-    start = stop = node.stop + LANES
+    start = stop = point_lists.next_start(node.stop)
     for slot in range(node.start, node.stop, LANES):
         lanes = point_lists.load(lists, slot)
         keep = simd.bits(point_lists.least_scores(metric, lanes, low, high) <= greatest)
@@ -225,7 +231,8 @@ def _split(walk: Walk, node: Leaf, axis: int, pivot: Any) -> Leaf:
     for slot in range(first, last, LANES):
         lower += simd.popcount(simd.bits(simd.load(lists.xyz, (axis, slot)) <= pivot))
     lower_waits = 2 * lower >= last - first
-    larger_stop, smaller_stop = first, last + LANES
+    larger_stop = first
+    smaller_start = smaller_stop = point_lists.next_start(last)
     for slot in range(first, last, LANES):
         values = simd.load(lists.xyz, (axis, slot))
         below, above = simd.bits(values <= pivot), simd.bits(values > pivot)
@@ -236,4 +243,4 @@ def _split(walk: Walk, node: Leaf, axis: int, pivot: Any) -> Leaf:
     point_lists.close(lists, larger_stop)
     point_lists.close(lists, smaller_stop)
     _push(walk, Leaf(first, larger_stop, node.start, node.stop, node.left_out))
-    return Leaf(last + LANES, smaller_stop, node.start, node.stop, node.left_out)
+    return Leaf(smaller_start, smaller_stop, node.start, node.stop, node.left_out)
