@@ -45,10 +45,10 @@ _WORK_PER_BOX = 256
 _BATCH = 16
 # Runs of up to this many times N / M points stay unordered. A box meets only a few that it does
 # not cover, so all boxes together test a few times N points: less work than another halving.
-_RUN_PER_SHARE = 8
-# A step of a walk tests a node's children or a leaf. Sorting takes about so many for each point, and
-# a walk of the sorted tree about so many.
+_RUN_PER_SHARE = 4
+# A step of a walk tests one leaf, or one node's children. Sorting costs about this much,
 _STEPS_PER_POINT = 2
+# and a walk of the sorted tree this much.
 _STEPS_PER_BOX = 32
 # Walks may run ahead of their allowance by one part in this many, as a few boxes are always dear.
 _ADVANCE = 16
