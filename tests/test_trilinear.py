@@ -20,7 +20,7 @@ def scenes(draw):
     rng = np.random.default_rng(draw(st.integers(0, 99)))
     counts = draw(st.lists(st.sampled_from([0, 1, 5, 70]), max_size=4))
     shape = draw(st.tuples(*[st.integers(1, 5)] * 3))
-    channels = draw(st.sampled_from([1, 2, 3, 8, 13, 17]))
+    channels = draw(st.sampled_from([1, 3, 5, 8, 13, 17]))
     dtype = draw(st.sampled_from([np.float32, np.float64]))
     origin = rng.integers(-3, 3, (len(counts), 3))
     size = rng.choice([0.3, 0.5, 2.0], (len(counts), 3))
@@ -132,7 +132,7 @@ def test_blocks_in_which_no_points_share_a_corner(backend):
     shape, rng = (28, 28, 22), np.random.default_rng(0)
     points = 1.0 + np.array(list(itertools.product(*(range(0, size, 2) for size in shape))))
     pc = backend.cloud([points], np.float32)
-    values = rng.integers(0, 99, (len(points), 1)).astype(np.float32)
+    values = rng.integers(0, 99, (len(points), 4)).astype(np.float32)
     spread = pc.trilinear_splat(backend.array(values), shape)
     assert (host(pc.trilinear_devoxelize(spread)) == values / 8).all()
 
@@ -180,12 +180,15 @@ def test_positions_beyond_any_integer(backend, outside, expected):
     assert host(pc.trilinear_splat([1, 2], (2, 1, 1), **where)).ravel().tolist() == expected
 
 
-def test_nan_does_not_pass_through_a_corner_without_weight(backend):
-    pc = backend.cloud([[[0.5, 0.5, 0.5], [1.5, 0.5, 0.5], [9, 0.5, 0.5]]])
-    grid = backend.array([3, np.nan]).reshape(1, 1, 2, 1, 1)
-    np.testing.assert_array_equal(host(pc.trilinear_devoxelize(grid)).ravel(), [3, np.nan, 0])
-    spread = pc.trilinear_splat([np.inf, 2, np.nan], (2, 1, 1))
-    np.testing.assert_array_equal(host(spread).ravel(), [np.inf, 2])
+@pytest.mark.parametrize("channels", [1, 5])
+def test_nan_does_not_pass_through_a_corner_without_weight(backend, channels):
+    """The first two points share a cell, but only the first gives its far corner a weight."""
+    pc = backend.cloud([[[x, 0.5, 0.5] for x in (1, 0.5, 1.5, 9)]])
+    grid = backend.array([[3, np.nan]] * channels).reshape(1, channels, 2, 1, 1)
+    read = pc.trilinear_devoxelize(grid)
+    np.testing.assert_array_equal(host(read).T, [[np.nan, 3, np.nan, 0]] * channels)
+    spread = pc.trilinear_splat([[value] * channels for value in (4, np.inf, 2, np.nan)], (2, 1, 1))
+    np.testing.assert_array_equal(host(spread).reshape(channels, 2), [[np.inf, 4]] * channels)
 
 
 @pytest.mark.parametrize(("given", "returned"), [("f2", "f2"), ("u1", "f8"), ("?", "f8")])

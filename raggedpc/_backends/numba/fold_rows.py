@@ -156,7 +156,7 @@ def _look_ahead(ranges: Ranges, start: int, stop: int) -> None:
 
 
 @helper
-def _offset(ranges: Ranges, position: int) -> int:
+def _offset(ranges: Ranges, position: int) -> Any:
     return np.int64(index_at(ranges.indices, position)) * ranges.channels
 
 

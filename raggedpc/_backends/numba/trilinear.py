@@ -213,7 +213,7 @@ def _weigh(where: Placement, cloud: int, start: int, stop: int, block: _Block) -
 
 
 @subroutine
-def _give_slots(shape: Any, count: int, block: _Block) -> int:
+def _give_slots(shape: Any, count: int, block: _Block) -> Any:
     """Fill the block's slots and voxels from its cells and weights. Return the slots in use."""
     used = np.uint64(1)
     for point in range(count):
@@ -248,7 +248,7 @@ def _on_axis(where: Placement, cloud: int, point: int, axis: int, like: Array) -
     margin = 0 if where.clamp else 1
     offset = where.points[point, axis] - where.origins[cloud, axis]
     position = min(max(offset / where.sizes[cloud, axis] - 0.5, -margin), last + margin)
-    lower = min(np.int64(np.floor(position)), last)
+    lower: Any = min(np.int64(np.floor(position)), last)
     fraction = position - lower
     below = like.dtype.type(1 - fraction if lower >= 0 else 0.0)
     return lower, (below, like.dtype.type(fraction if lower < last else 0.0))
