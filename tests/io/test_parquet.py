@@ -124,7 +124,7 @@ POINTS = {"name": "points", "column": "points", "dtype": "<f8", "shape": [3]}
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"header": {"version": 2, "fields": "new"}}, "format version 2.*newer raggedpc"),
+        ({"header": {"version": 2, "fields": "new"}}, "format version 2.*up to version 1"),
         ({"header": {"version": "one"}}, "damaged"),
         ({"header": {"fields": [POINTS | {"dtype": "|O"}]}}, "damaged"),
         ({"header": {"fields": [POINTS | {"dtype": "<f4"}]}}, "against the header"),
