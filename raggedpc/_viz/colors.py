@@ -18,7 +18,7 @@ QUERY_COLOR = "#111111"
 
 _MAX_CATEGORIES = 20
 # tab20, with its strong colours first and its greys last, since grey means "none".
-_CATEGORY_ORDER = (0, 2, 8, 4, 18, 10, 12, 16, 6, 1, 3, 9, 5, 7, 11, 13, 17, 19, 14, 15)
+_CATEGORY_ORDER = (0, 2, 8, 4, 12, 10, 18, 16, 6, 1, 3, 9, 5, 7, 11, 13, 17, 19, 14, 15)
 # A few stray values would otherwise leave all the others in one colour.
 _SCALE_PERCENTILES = (1, 99)
 
