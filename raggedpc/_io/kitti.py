@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import Any, cast, overload
+
 import numpy as np
 from numpy.typing import NDArray
 
 from raggedpc._io import text
-from raggedpc._io.paths import PathLike, as_path
+from raggedpc._io.paths import PathLike, Paths, as_path, is_one_path
 from raggedpc._io.scan import naming
+from raggedpc._types.ragged_array import RaggedArray
 
 # After the class name, a label has h, w, l, x, y, z, ry from its eighth value on.
 _BOX_COLUMNS = (10, 11, 12, 7, 8, 9, 13)
@@ -17,19 +21,24 @@ _RECTIFICATION = ("R0_rect", "R_rect")
 _LIDAR_TO_CAMERA = ("Tr_velo_to_cam", "Tr_velo_cam")
 
 
-def read_kitti_boxes(path: PathLike) -> tuple[NDArray[np.float64], list[str]]:
+@overload
+def read_kitti_boxes(path: PathLike) -> tuple[NDArray[np.float64], list[str]]: ...  # type: ignore[overload-overlap]
+@overload
+def read_kitti_boxes(path: Iterable[PathLike]) -> tuple[RaggedArray, list[str]]: ...
+def read_kitti_boxes(path: Paths) -> tuple[Any, list[str]]:
     """Read the boxes of a KITTI label file, with their class names.
 
     Parameters
     ----------
-    path
+    path : path, or a list of paths
         A file of `label_2`, or of detections with a score at the end of each line.
 
     Returns
     -------
     boxes : (M, 7) float64
         x, y, z, h, w, l, ry in the rectified camera frame, for `convention="kitti_camera"`.
-        `DontCare` lines are not boxes. An empty file gives none.
+        `DontCare` lines are not boxes. An empty file gives none. A list of paths gives a
+        `RaggedArray` with a row per file.
     names : list of str
         Each box's class, such as "Car".
 
@@ -48,6 +57,15 @@ def read_kitti_boxes(path: PathLike) -> tuple[NDArray[np.float64], list[str]]:
     >>> boxes.tolist(), names
     ([[2.0, 1.7, 20.0, 1.5, 1.6, 3.9, 0.1]], ['Car'])
     """
+    if is_one_path(path):
+        return _read_labels(path)
+    files = [_read_labels(each) for each in cast("Iterable[PathLike]", path)]
+    boxes = np.concatenate([np.empty((0, 7)), *(own for own, _ in files)])
+    counts = np.array([len(own) for own, _ in files], np.int64)
+    return RaggedArray.from_counts(boxes, counts), [name for _, names in files for name in names]
+
+
+def _read_labels(path: PathLike) -> tuple[NDArray[np.float64], list[str]]:
     file = as_path(path)
     boxes, names = [], []
     with naming(file):
@@ -66,17 +84,17 @@ def read_kitti_boxes(path: PathLike) -> tuple[NDArray[np.float64], list[str]]:
     return np.array(boxes, np.float64).reshape(-1, 7), names
 
 
-def read_kitti_calibration(path: PathLike) -> NDArray[np.float64]:
+def read_kitti_calibration(path: Paths) -> NDArray[np.float64]:
     """Read the matrix that takes a KITTI sweep into the frame of its labels.
 
     Parameters
     ----------
-    path
+    path : path, or a list of paths
         A file of `calib`.
 
     Returns
     -------
-    (4, 4) float64
+    (4, 4) float64, or (B, 4, 4) for a list
         `R0_rect @ Tr_velo_to_cam`, from the LiDAR to the rectified camera, for `pc.transform`.
 
     Raises
@@ -95,6 +113,14 @@ def read_kitti_calibration(path: PathLike) -> NDArray[np.float64]:
     >>> (matrix @ [10, 0, 0, 1]).tolist()
     [0.0, 0.0, 10.0, 1.0]
     """
+    if is_one_path(path):
+        return _read_calibration(path)
+    return np.array(
+        [_read_calibration(each) for each in cast("Iterable[PathLike]", path)], np.float64
+    ).reshape(-1, 4, 4)
+
+
+def _read_calibration(path: PathLike) -> NDArray[np.float64]:
     file = as_path(path)
     with naming(file):
         lines = [line.replace(":", " ").split() for line in text.read_lines(file)]

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeGuard, cast
 
 from raggedpc._io.formats import READ_SUFFIXES
 
@@ -23,6 +23,11 @@ def as_path(path: PathLike) -> Path:
     return Path(os.path.expanduser(path))
 
 
+def is_one_path(paths: Paths) -> TypeGuard[PathLike]:
+    """Whether `paths` is no list. What is no path either is left for `as_path` to refuse."""
+    return isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable)
+
+
 def expand_paths(paths: Paths) -> list[Path]:
     """The files that `paths` names, in the order given.
 
@@ -30,9 +35,9 @@ def expand_paths(paths: Paths) -> list[Path]:
     those directly in it that have a known extension and are not hidden. A name that exists is
     never taken for a pattern.
     """
-    if isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable):
+    if is_one_path(paths):
         return _expand(as_path(paths))
-    files = [file for path in paths for file in _expand(as_path(path))]
+    files = [file for path in cast("Iterable[PathLike]", paths) for file in _expand(as_path(path))]
     if not files:
         raise ValueError("paths is empty; give at least one file, glob or folder")
     return files

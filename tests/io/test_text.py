@@ -204,3 +204,17 @@ def test_wrong_kitti_text(reader, text, message, tmp_path):
 def test_a_frame_without_objects_has_no_boxes(tmp_path):
     boxes, names = raggedpc.read_kitti_boxes(saved(tmp_path / "a.txt", ""))
     assert (boxes.shape, names) == ((0, 7), [])
+
+
+def test_lists_of_kitti_files_give_a_row_each(tmp_path):
+    full, empty = saved(tmp_path / "b.txt", LABELS), saved(tmp_path / "a.txt", "")
+    one, names = raggedpc.read_kitti_boxes(full)
+    boxes, all_names = raggedpc.read_kitti_boxes([full, empty, full])
+    assert (boxes.counts.tolist(), all_names) == ([2, 0, 2], names * 2)
+    assert boxes.values.tolist() == one.tolist() * 2
+    assert raggedpc.read_kitti_boxes([])[0].values.shape == (0, 7)
+    moved = CALIBRATION.replace("0.25", "4")
+    paths = [saved(tmp_path / "d.txt", CALIBRATION), saved(tmp_path / "c.txt", moved)]
+    matrices = [raggedpc.read_kitti_calibration(path).tolist() for path in paths]
+    assert raggedpc.read_kitti_calibration(paths).tolist() == matrices
+    assert raggedpc.read_kitti_calibration([]).shape == (0, 4, 4)
