@@ -1,4 +1,4 @@
-"""Radius search: walk once to count each row, and once more to fill it."""
+"""Radius search: one pass counts each row, and a second fills it."""
 
 from typing import Any, NamedTuple
 
@@ -44,7 +44,7 @@ def build_index(points: Array, row_splits: Array, radius: float, reusable: bool)
 
 def count_neighbors(index: Any, queries: Queries) -> Array:
     walks, _ = _walks(index, queries)
-    return _counts(walks, queries)
+    return _counts(walks, queries, record=False)
 
 
 def radius_search(
@@ -52,7 +52,8 @@ def radius_search(
 ) -> Pairs:
     walks, rows = _walks(index, queries)
     dtype = queries.points.dtype
-    pairs = allocate_pairs(_counts(walks, queries), index_dtype, dtype if with_scores else None)
+    counts = _counts(walks, queries, record=True)
+    pairs = allocate_pairs(counts, index_dtype, dtype if with_scores else None)
     scores = np.empty(0, dtype) if pairs.scores is None else pairs.scores
     first_self = queries.first_point if queries.exclude_self else None
     if first_self is not None and rows is not None:
@@ -81,10 +82,10 @@ def _walks(index: _Index, queries: Queries) -> tuple[Walks, Array | None]:
     return Walks(points, row_splits, queries), rows
 
 
-def _counts(walks: Walks, queries: Queries) -> Array:
+def _counts(walks: Walks, queries: Queries, record: bool) -> Array:
     counts = np.empty(len(queries.points), np.int64)
     own = int(queries.exclude_self)  # a point always finds itself
-    walks.run(lambda walk: _count(walk, own, counts), only_counts=True)
+    walks.run(lambda walk: _count(walk, own, counts), only_counts=True, record=record)
     return counts
 
 

@@ -13,15 +13,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from raggedpc._backends.numba import point_lists, simd
+from raggedpc._backends.numba import leaf_tape, point_lists, simd
 from raggedpc._backends.numba.compiling import helper, readonly, subroutine
 from raggedpc._backends.numba.point_lists import PointLists, Triple, new_lists
 from raggedpc._backends.numba.scores import L2
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._backends.numba.threads import for_each, threads_for
-from raggedpc._backends.numba.tiles import STEPS_PER_POINT, largest_list, plan_tiles
+from raggedpc._backends.numba.tiles import STEPS_PER_POINT, Tile, largest_list, plan_tiles
 from raggedpc._backends.protocol.pairs import METRICS, Queries
 from raggedpc._basics.devices import Array
+from raggedpc._basics.validation import MAX_INT32
 
 # Below these sizes, another split costs more than the tests that it saves.
 _LEAF_QUERIES = 32
@@ -29,8 +30,10 @@ _LEAF_CANDIDATES = 32
 # The walk descends into the smaller half, and there are fewer than 2**31 queries.
 _MAX_DEPTH = 32
 _PADDING = 2 * LANES * _MAX_DEPTH
+# Points that are left out cannot be replayed, so a recorded walk does that only in crowds.
+_CROWD = 4096
 # Entries of `Walk.state`.
-_CLOUD, _DEPTH = range(2)
+_CLOUD, _DEPTH, _REPLAYED = range(3)
 
 
 class Leaf(NamedTuple):
@@ -51,7 +54,8 @@ class Walk(NamedTuple):
     candidates: PointLists
     limits: Array
     metric: int
-    only_counts: bool
+    leave_out_from: int
+    """The shortest list of candidates from which certain neighbours are left out."""
     points: Array
     row_splits: Array
     query_points: Array
@@ -61,6 +65,7 @@ class Walk(NamedTuple):
     waiting: Array
     """The larger halves that are still to be walked, as rows of `Leaf` fields."""
     state: Array
+    tape: Array
 
 
 class Walks:
@@ -72,28 +77,50 @@ class Walks:
         self._metric, self._limit = METRICS.index(queries.metric), float(queries.limits.max())
         self._threads = threads_for(STEPS_PER_POINT * len(queries.points))
         self._tiles = plan_tiles(queries.points, queries.row_splits, self._threads)
+        self._is_self = queries.points is points
         self._sizes: dict[int, tuple[int, int]] = {}
+        self._tapes: dict[int, Array] = {}
 
-    def run(self, visit: Callable[[Walk], Any], only_counts: bool = False) -> None:
-        """Call `visit` for each tile, from several threads. Each query is in exactly one leaf."""
-        numbers = range(len(self._tiles))
-        for_each(lambda number: visit(self._start(number, only_counts)), numbers, self._threads)
+    def run(
+        self, visit: Callable[[Walk], Any], only_counts: bool = False, record: bool = False
+    ) -> None:
+        """Call `visit` for each tile, from several threads. Each query is in exactly one leaf.
 
-    def _start(self, number: int, only_counts: bool) -> Walk:
+        With `record`, later runs are quicker. `visit` must then take every leaf.
+        """
+
+        def visit_tile(number: int) -> None:
+            walk = self._start(number, only_counts, record)
+            visit(walk)
+            if walk.tape[0]:
+                self._tapes[number] = walk.tape
+
+        for_each(visit_tile, range(len(self._tiles)), self._threads)
+
+    def _measure(self, tile: Tile) -> tuple[int, int]:
+        """Room for the tile's first lists of queries and of candidates."""
+        near = largest_list(tile, self._points, self._row_splits, self._metric, self._limit)
+        if self._is_self:
+            return near, near
+        return largest_list(tile, self._queries.points, self._queries.row_splits), near
+
+    def _start(self, number: int, only_counts: bool, record: bool) -> Walk:
         tile, queries, dtype = self._tiles[number], self._queries, self._points.dtype
         if number not in self._sizes:
-            self._sizes[number] = (
-                largest_list(tile, queries.points, queries.row_splits),
-                largest_list(tile, self._points, self._row_splits, self._metric, self._limit),
-            )
+            self._sizes[number] = self._measure(tile)
         num_queries, num_candidates = self._sizes[number]
+        state, tape = np.zeros(3, np.int64), self._tapes.get(number)
+        if tape is None:
+            tape = leaf_tape.new_tape(tile.share if record else 0)
+        else:
+            state[_REPLAYED] = leaf_tape.START
         clouds = slice(tile.first_cloud, tile.stop_cloud + 1)
         return Walk(
             new_lists(2 * num_queries + _PADDING, dtype),
             new_lists(3 * num_candidates + _PADDING, dtype),
             readonly(queries.limits),
             self._metric,
-            only_counts,
+            (_CROWD if record else 0) if only_counts else MAX_INT32 + 1,
             self._points,
             self._row_splits[clouds],
             readonly(queries.points),
@@ -101,7 +128,8 @@ class Walks:
             tile.box,
             self._limit,
             np.empty((_MAX_DEPTH, len(Leaf._fields)), np.int64),
-            np.zeros(2, np.int64),
+            state,
+            tape,
         )
 
 
@@ -118,6 +146,27 @@ def limit_of(walk: Walk, query: int) -> Any:
 @subroutine
 def next_leaf(walk: Walk) -> Leaf:
     """The next group of queries, with its candidates. A leaf without queries ends the walk."""
+    if walk.state[_REPLAYED]:
+        return _replay(walk)
+    leaf = _descend(walk)
+    if leaf.left_out:
+        walk.tape[0] = 0
+    leaf_tape.write_list(walk.tape, walk.queries, leaf.query_start, leaf.query_stop)
+    leaf_tape.write_list(walk.tape, walk.candidates, leaf.start, leaf.stop)
+    return leaf
+
+
+@helper
+def _replay(walk: Walk) -> Leaf:
+    at = walk.state[_REPLAYED]
+    queries = leaf_tape.read_list(walk.tape, at, walk.query_points, walk.queries)
+    candidates = leaf_tape.read_list(walk.tape, at + queries + 1, walk.points, walk.candidates)
+    walk.state[_REPLAYED] += queries + candidates + 2
+    return Leaf(np.int64(0), queries, np.int64(0), candidates, np.int64(0))
+
+
+@helper
+def _descend(walk: Walk) -> Leaf:
     node = _pop(walk) if walk.state[_DEPTH] else _next_cloud(walk)
     while node.stop - node.start > _LEAF_CANDIDATES:
         low, high = point_lists.bounds(walk.queries, node.query_start, node.query_stop)
@@ -210,7 +259,8 @@ def _filter(
     lists, (low, high), left_out = walk.candidates, box, node.left_out
     # No point reaches all of a box that is wider than a ball.
     half = 0.5 * (high[0] - low[0]), 0.5 * (high[1] - low[1]), 0.5 * (high[2] - low[2])
-    leave_out = walk.only_counts and point_lists.scores_to(metric, half, (0, 0, 0)) <= least
+    is_narrow = point_lists.scores_to(metric, half, (0, 0, 0)) <= least
+    leave_out = is_narrow and node.stop - node.start >= walk.leave_out_from
     start = stop = point_lists.next_start(node.stop)
     for slot in range(node.start, node.stop, LANES):
         lanes = point_lists.load(lists, slot)

@@ -30,6 +30,8 @@ class Tile(NamedTuple):
     box: Array
     """(2, 3), low and high, in the points' dtype. Faces are inside, and may be infinite."""
     is_part: bool
+    share: int
+    """About how many points it has."""
 
 
 def plan_tiles(points: Array, row_splits: Array, workers: int, cut: bool = True) -> list[Tile]:
@@ -39,19 +41,19 @@ def plan_tiles(points: Array, row_splits: Array, workers: int, cut: bool = True)
     size = max(len(points) // max(_MIN_TILES, _TILES_PER_THREAD * workers), smallest)
     clouds = len(row_splits) - 1
     if len(points) < 2 * size:
-        return [Tile(0, clouds, everywhere, False)]
+        return [Tile(0, clouds, everywhere, False, len(points))]
     counts = counts_from_splits(row_splits)
     large = np.flatnonzero(counts >= 2 * size).tolist() if cut else []
     shares = np.searchsorted(row_splits, np.arange(size, len(points), size)).tolist()
     cuts = sorted({0, clouds, *shares, *large, *(cloud + 1 for cloud in large)})
     tiles = []
     for first, stop in itertools.pairwise(cuts):
+        own = points[row_splits[first] : row_splits[stop]]
         if first in large:
-            cloud = points[row_splits[first] : row_splits[stop]]
-            boxes = _cut_cloud(cloud, everywhere, len(cloud) // size)
-            tiles += [Tile(first, stop, box, True) for box in boxes]
+            boxes = _cut_cloud(own, everywhere, len(own) // size)
+            tiles += [Tile(first, stop, box, True, len(own) // len(boxes)) for box in boxes]
         else:
-            tiles.append(Tile(first, stop, everywhere, False))
+            tiles.append(Tile(first, stop, everywhere, False, len(own)))
     return tiles
 
 
