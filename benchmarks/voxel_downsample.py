@@ -14,8 +14,8 @@ TARGET = 3.0
 _ROUNDING = 1e-4  # of a voxel: we round means to the points' dtype, and the peer does not
 
 
-def _downsample(workload: Workload) -> Call:
-    return partial(workload.batch.voxel_downsample, workload.spacing)
+def _downsample(workload: Workload, origin: Any = 0.0) -> Call:
+    return partial(workload.batch.voxel_downsample, workload.spacing, origin=origin)
 
 
 def _peer_origins(workload: Workload) -> Any:
@@ -47,7 +47,7 @@ def _peers(workload: Workload, threads: int) -> list[Peer]:
 
 def run(bench: Bench) -> None:
     for workload in bench.workloads():
-        call = partial(_downsample(workload), origin=_peer_origins(workload))
+        call = _downsample(workload, _peer_origins(workload))
         bench.compare(workload.name, call, _peers(workload, bench.threads), target=TARGET)
         bench.memory(workload.name, call, len(workload.points))
         if workload.name == "street":

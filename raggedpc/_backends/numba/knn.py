@@ -150,8 +150,11 @@ def _locate(tree: Tree, queries: _Queries, start: int, stop: int, homes: Array) 
 def _count(tree: Tree, queries: _Queries, rows: Array, k: int, path: Path, counts: Array) -> None:
     """A call owns the counts of `rows`."""
     cloud = np.int64(0)
-    for row in rows:
-        query, limit, cloud = _load(tree, queries, np.int64(row), cloud)
+    for at in range(len(rows)):
+        row, later = np.int64(rows[at]), rows[min(at + 4 * _LOOKAHEAD, len(rows) - 1)]
+        prefetch(queries.points, later)
+        prefetch(counts, later)
+        query, limit, cloud = _load(tree, queries, row, cloud)
         counts[row] = 0
         if query.start < query.stop:
             # A box counts whole, so the query's own point is counted and then taken off.
