@@ -257,6 +257,20 @@ def test_an_index_finds_nothing_far_from_its_points(backend):
     assert len(index.radius_search(queries=[[1, 0, 0]]).indices) == 200
 
 
+@pytest.mark.parametrize("radius", [-1, np.float32("nan"), 10**400])
+def test_an_index_needs_a_finite_radius(radius):
+    with pytest.raises(ValueError, match="radius must be finite and >= 0"):
+        RaggedPointCloud([[0, 0, 0]]).build_index(radius)
+
+
+def test_rows_of_thousands(backend):
+    """On the CPU, such a crowd is counted in bulk, and its walk is too long to record."""
+    cloud = np.random.default_rng(9).random((4500, 3), np.float32)
+    queries = cloud[:300] / 8
+    found = backend.cloud([cloud]).radius_search(1.0, queries=backend.array(queries))
+    assert np.array_equal(host(found.edge_index())[::-1], np.nonzero(scores(cloud, queries) <= 1))
+
+
 def test_an_index_pickles():
     index = pickle.loads(pickle.dumps(RaggedPointCloud(as_xyz([0, 1, 3])).build_index(1)))
     assert rows(index.radius_search()) == [[0, 1], [0, 1], [2]]

@@ -49,7 +49,10 @@ def as_number(value: Any, name: str, *, sign: str = "any") -> float:
     value = _python_scalar(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, got {value!r}")
-    number = float(value)
+    try:
+        number = float(value)
+    except OverflowError:
+        number = math.inf
     if not (math.isfinite(number) and _has_sign(number, sign)):
         raise ValueError(f"{name} must be {_describe(sign)}, got {value}")
     return number

@@ -89,7 +89,8 @@ def sort_into_buckets(hashing: Hashing, slots: Array, splits: Array) -> None:
 @helper
 def _cell(hashing: Hashing, point: Any, shift: float) -> tuple[int, int, int]:
     x, y, z = np.float64(point[0]), np.float64(point[1]), np.float64(point[2])
-    if max(abs(x), abs(y), abs(z)) > hashing.window:
+    # At most once. Under an `if`, LLVM would fold every point and then select.
+    while max(abs(x), abs(y), abs(z)) > hashing.window:
         x, y, z = _fold(x, hashing.window), _fold(y, hashing.window), _fold(z, hashing.window)
     scale = hashing.cells_per_unit
     # Half a column up, or flat clouds at z = 0 would always straddle two columns.
