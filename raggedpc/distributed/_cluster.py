@@ -89,7 +89,7 @@ def _local_cluster(workers: int) -> Iterator[Any]:
             dashboard_address=None,
             # Without a dashboard, the scheduler still serves a few pages, by default on port 8787.
             scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
-            silence_logs=logging.ERROR,
+            silence_logs=logging.CRITICAL,  # A task's error is raised in the caller instead.
         ) as cluster,
     ):
         yield cluster
