@@ -31,7 +31,7 @@ class Sets(NamedTuple):
     """For any other position than a core point's, the nearest of those seen so far, or -1."""
     nearest_scores: Array
     states: Array
-    """(groups, LANES), as the tree's boxes: `_WHOLE`, `_CORELESS` or 0."""
+    """(groups, LANES), as the tree's boxes: `_WHOLE`, `_CORELESS`, or 0 if neither or not yet done."""
 
 
 def new_sets(tree: Tree, cores: Array, limit: Any) -> Sets:
@@ -155,9 +155,7 @@ def _link_leaves(tree: Tree, sets: Sets, leaf: int, later: int, scores: Array) -
     """Deal with every close pair of a point of `leaf` and one after it in the leaf `later`."""
     xs, ys, zs = tree.coordinates
     start, others, their_cores = leaf * LEAF_SIZE, later * LEAF_SIZE, np.int64(sets.cores[later])
-    are_whole = (
-        leaf != later and _state(tree, sets, 0, leaf) & _state(tree, sets, 0, later) == _WHOLE
-    )
+    are_whole = _state(tree, sets, 0, leaf) & _state(tree, sets, 0, later) == _WHOLE
     for at in range(start, min(start + LEAF_SIZE, len(sets.cloud_stops))):
         close = 0
         for lane in range(0, LEAF_SIZE, LANES):

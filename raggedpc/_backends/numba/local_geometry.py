@@ -12,6 +12,7 @@ from raggedpc._backends.numba.covariance import (
     solve,
     write,
 )
+from raggedpc._backends.numba.prefetch import prefetch
 from raggedpc._backends.numba.radius_walk import Leaf, Walk, Walks, next_leaf
 from raggedpc._backends.numba.scores import L2
 from raggedpc._backends.numba.simd import LANES
@@ -23,6 +24,8 @@ from raggedpc._basics.devices import Array
 from raggedpc._basics.row_splits import counts_from_splits
 
 _WORK_PER_ROW = 32
+# In a shuffled cloud every neighbour misses the cache. This many loads hide the wait.
+_PAIRS_AHEAD = 48
 # Sharing a result makes `solve` run on fewer columns, which pays only for more queries than this.
 _MOST_UNSHARED = 8
 
@@ -64,11 +67,13 @@ def _describe_rows(
     for first in range(start, stop, COLUMNS):
         columns = min(COLUMNS, stop - first)
         for column in range(columns):
-            row = indices[row_splits[first + column] : row_splits[first + column + 1]]
-            for slot in range(np.uint64(len(row))):
+            begin, end = row_splits[first + column], row_splits[first + column + 1]
+            for pair in range(begin, end):
+                prefetch(points, indices[np.uint64(min(pair + _PAIRS_AHEAD, len(indices) - 1))])
+                point, slot = np.uint32(indices[np.uint64(pair)]), np.uint64(pair - begin)
                 for axis in range(3):
-                    neighbors[axis, slot] = points[np.uint32(row[slot]), axis]
-            measure(neighbors, len(row), epsilon, table, column)
+                    neighbors[axis, slot] = points[point, axis]
+            measure(neighbors, end - begin, epsilon, table, column)
         solve(table, columns)
         for column in range(columns):
             write(table, column, out, first + column)
@@ -105,13 +110,13 @@ def _describe_balls(
 
 @helper
 def _is_one_crowd(walk: Walk, leaf: Leaf) -> bool:
-    """Whether all the queries have the same neighbours."""
-    low, high = point_lists.bounds(walk.queries, leaf.query_start, leaf.query_stop)
-    for slot in range(leaf.start, leaf.stop, LANES):
-        lanes = point_lists.load(walk.candidates, slot)
-        if simd.bits(point_lists.greatest_scores(np.int64(L2), lanes, low, high) > walk.limits[0]):
-            return False
-    return True
+    """Whether there are many queries, and all have the same neighbours."""
+    if leaf.query_stop - leaf.query_start <= _MOST_UNSHARED:
+        return False
+    box = point_lists.bounds(walk.queries, leaf.query_start, leaf.query_stop)
+    return point_lists.all_in_reach(
+        walk.candidates, leaf.start, leaf.stop, walk.metric, box, walk.largest_limit
+    )
 
 
 @helper
