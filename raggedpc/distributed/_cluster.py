@@ -78,21 +78,26 @@ def connect(client: Any = None, *, workers: int | None = None) -> Iterator[Any]:
 def _local_cluster(workers: int) -> Iterator[Any]:
     """Worker processes that run one task at a time, share the cores, and listen on loopback."""
     threads = str(max(get_num_threads() // workers, 1))
-    with (
-        _environment_restored(),
-        require("distributed", "dask").LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            memory_limit=require("distributed.system", "dask").MEMORY_LIMIT // workers,
-            env=dict.fromkeys(_THREAD_VARIABLES, threads),
-            host=_LOOPBACK,
-            dashboard_address=None,
-            # Without a dashboard, the scheduler still serves a few pages, by default on port 8787.
-            scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
-            silence_logs=logging.CRITICAL,  # A task's error is raised in the caller instead.
-        ) as cluster,
-    ):
-        yield cluster
+    with _environment_restored():
+        try:
+            cluster = require("distributed", "dask").LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                memory_limit=require("distributed.system", "dask").MEMORY_LIMIT // workers,
+                env=dict.fromkeys(_THREAD_VARIABLES, threads),
+                host=_LOOPBACK,
+                dashboard_address=None,
+                # Without a dashboard, the scheduler still serves a few pages, by default on 8787.
+                scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
+                silence_logs=logging.CRITICAL,  # A task's error is raised in the caller instead.
+            )
+        except RuntimeError as error:
+            raise RuntimeError(
+                f"the local workers did not start ({error}); they import the script that starts "
+                'them, so it must be a file, with its work under `if __name__ == "__main__":`'
+            ) from error
+        with cluster:
+            yield cluster
 
 
 @contextmanager
