@@ -144,3 +144,22 @@ def test_concatenate_errors(backend):
         RaggedArray.concatenate([])
     with pytest.raises(TypeError, match=r"arrays\[1\] must be a RaggedArray"):
         RaggedArray.concatenate([array, [[1]]])
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_floor_division_of_floats_takes_the_exact_quotient(backend, dtype):
+    sizes = np.array([0, 0.1, 0.3, 0.7, 1, 2, 3, 7, 1e4, np.inf, np.nan], dtype)
+    left, right = (grid.reshape(-1) for grid in np.meshgrid(*[np.append(sizes, -sizes)] * 2))
+    splits = [0, len(left)]
+    with np.errstate(all="ignore"):
+        expected, tenths = left // right, left // 0.1
+    array = ragged(backend, left, splits)
+    assert_holds(array // 0.1, tenths, splits)
+    array //= backend.array(right)
+    assert_holds(array, expected, splits)
+    zeros = expected == 0
+    assert np.array_equal(np.signbit(host(array.values)[zeros]), np.signbit(expected[zeros]))
+
+
+def test_floats_take_an_integer_beyond_64_bits(backend):
+    assert_holds(ragged(backend) / 10**30, VALUES / 10**30)

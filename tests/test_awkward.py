@@ -25,6 +25,19 @@ def test_both_directions_share_the_buffers():
     assert back.attributes["name"].tolist() == ["a", "bc", "d"]
 
 
+@pytest.mark.parametrize("lsb_order", [True, False])
+@pytest.mark.parametrize("valid_when", [True, False])
+def test_a_mask_of_bits_is_read_entry_by_entry(lsb_order, valid_when):
+    rows = ak.mask(ak.Array([[at] for at in range(11)]), np.arange(11) != 9)
+    array = ak.Array(rows.layout.to_BitMaskedArray(valid_when, lsb_order))
+    with pytest.raises(ValueError, match="missing values"):
+        RaggedArray.from_awkward(array)
+    whole = ak.contents.BitMaskedArray(
+        array.layout.mask, array.layout.content, valid_when, 9, lsb_order
+    )
+    assert RaggedArray.from_awkward(ak.Array(whole)).values.tolist() == list(range(9))
+
+
 @pytest.mark.cuda
 def test_buffers_stay_on_the_gpu():
     with backends.activated("cuda") as gpu:

@@ -1,5 +1,7 @@
 """Inputs that reach each path of the CUDA grid's kernels, on both sides of its thresholds."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -120,3 +122,9 @@ def test_poisson_rounds_and_their_finish_match_the_twin(device, shape, dtype):
             device.emulator.order = order
         found = device.cloud(clouds, dtype).poisson_sample(radii, priority=device.array(priority))
         np.testing.assert_array_equal(host(found.source_indices), expected)
+
+
+def test_to_scipy_names_the_library_that_it_lacks(emulated, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupyx.scipy.sparse", None)
+    with pytest.raises(ImportError, match=r"cuSPARSE.*pip install"):
+        emulated.cloud([[0, 1]]).radius_search(1).to_scipy()

@@ -97,6 +97,9 @@ def test_whatever_was_cupy_is_put_back(monkeypatch):
         ("cupy.add.at(x.astype('int8'), x, 1)", TypeError),
         ("cupy.add.reduceat", AttributeError),
         ("cupy.errstate", AttributeError),
+        ("cupy.linalg", AttributeError),
+        ("x @ x", TypeError),
+        ("x / 10**30", OverflowError),
         ("cupy.asarray(['a'])", ValueError),
         ("with cupy.cuda.Device(1): x + 1", ValueError),
         ("cupy.empty(1 << 40)", MemoryError),
@@ -114,7 +117,8 @@ def test_refusals(cupy, code, error):
         ("x.astype(x.dtype, copy=False)", 0, 0),
         ("(x * 2).cumsum()", 2, 0),
         ("x += 1", 1, 0),
-        ("x[x > 1] = 0", 2, 0),
+        ("x[x > 1] = 0", 2, 1),
+        ("cupy.copyto(x, 0, where=x > 1)", 2, 0),
         ("x[x > 1]", 2, 1),
         ("int(x.sum())", 1, 1),
         ("1 if x.any() else 0", 1, 1),
@@ -130,6 +134,14 @@ def test_launches_and_waits_are_counted(cupy, code, launches, waits):
     with emulator.measure() as cost:
         exec(code, {"cupy": cupy, "x": x})
     assert (cost.launches, cost.host_waits) == (launches, waits)
+
+
+def test_floats_are_floored_as_in_cupy(cupy):
+    assert (cupy.ones(1) // 0.1).tolist() == [10]
+
+
+def test_an_empty_array_is_a_null_pointer(cupy):
+    assert cupy.empty((0, 3)).data.ptr == cupy.arange(0).data.ptr == 0
 
 
 def test_new_memory_is_poisoned_and_counted(cupy):

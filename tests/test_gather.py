@@ -70,3 +70,10 @@ def test_adjoints_of_sum_and_mean(backend):
     per_row = backend.array([8.0, np.nan, 1.0])
     assert host(reduce_rows.adjoint(per_row, rows, "sum")).tolist() == [8, 0, 9, 0]
     assert host(reduce_rows.adjoint(per_row, rows, "mean")).tolist() == [4, 0, 5, 0]
+
+
+def test_gathering_does_not_wait_for_the_device(emulated):
+    values, indices = emulated.array(np.ones((2, 3))), emulated.array([1, -1])
+    with emulated.emulator.measure() as cost:
+        gather.gather(values, indices)
+    assert cost.host_waits == 0

@@ -140,9 +140,17 @@ def test_a_forked_child_is_told_why_cuda_fails(gpu):
     out = gpu.array([0, 0])
     grid_shape(out, threads=1)
 
+    cloud = gpu.cloud([[0, 1]])
+
     def child():
-        with pytest.raises(RuntimeError, match=r"forked.*spawn"):
-            grid_shape(out, threads=1)
+        for call in (
+            lambda: grid_shape(out, threads=1),
+            lambda: cloud.radius_search(1),
+            lambda: cloud.to("cpu"),
+            lambda: gpu.cloud([[0]]),
+        ):
+            with pytest.raises(RuntimeError, match=r"forked.*spawn"):
+                call()
 
     process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
     process.start()

@@ -117,3 +117,16 @@ def test_arrays_on_a_gpu_that_is_not_current(gpu, operation):
         assert cupy.cuda.runtime.getDevice() == 0
     assert result.device.id == points.device.id
     np.testing.assert_array_equal(host(result), expected)
+
+
+def test_a_stream_that_was_set_with_use_stays_current(gpu):
+    import cupy
+
+    points = gpu.array(POINTS)
+    with points.device:
+        stream = cupy.cuda.Stream().use()
+        try:
+            np.testing.assert_array_equal(host(points[:, 0]), POINTS[:, 0])
+            assert cupy.cuda.get_current_stream() == stream
+        finally:
+            cupy.cuda.Stream.null.use()

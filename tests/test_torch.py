@@ -198,7 +198,9 @@ def test_cupy_borrows_pytorchs_stream_in_order(emulated, monkeypatch, stream_pro
         mock.__cuda_stream__ = theirs.__cuda_stream__
     monkeypatch.setattr(torch.cuda, "current_stream", lambda: mock)
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
-    with cupy.cuda.Device(1), own:
+    with cupy.cuda.Device(1), contextlib.ExitStack() as cleanup:
+        cleanup.callback(cupy.cuda.Stream.null.use)
+        own.use()  # The end of a stream's block would forget this.
         array = RaggedArray.from_row_splits(cupy.ones(3), [0, 3], validate=False)
         with emulated.emulator.measure() as cost, on_current_stream("cuda:1"):
             assert cupy.cuda.get_current_stream().ptr == theirs.ptr

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -19,6 +19,11 @@ ArrayLike: TypeAlias = Any
 
 CPU = "cpu"
 _DLPACK_CUDA_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged
+_FORK_ADVICE = (
+    "CUDA cannot work in a process that was forked after CUDA was used. Start workers with the "
+    "'spawn' method (for a DataLoader, multiprocessing_context='spawn'), or keep their data on "
+    "the CPU."
+)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -41,7 +46,7 @@ def on_device(device: str) -> contextlib.AbstractContextManager[Any]:
     """Make `device` current, since CuPy computes on the current GPU wherever the arrays are."""
     if device == CPU:
         return contextlib.nullcontext()
-    return _cupy().cuda.Device(int(device.removeprefix("cuda:")))
+    return _on_gpu(int(device.removeprefix("cuda:")))
 
 
 def on_own_device(function: _Function) -> _Function:
@@ -67,13 +72,10 @@ def parse_device(device: object) -> str:
         raise ValueError(f'device must be "cpu", "cuda" or "cuda:N", got {device!r}')
     runtime = _cupy().cuda.runtime
     try:
-        available = runtime.getDeviceCount()
+        available, current = runtime.getDeviceCount(), runtime.getDevice()
     except RuntimeError as error:
-        raise RuntimeError(
-            f"device {name!r} is not usable ({error}). CUDA needs an NVIDIA GPU with its driver, "
-            "and does not work in a process forked after its first use. Run `raggedpc doctor`."
-        ) from error
-    index = runtime.getDevice() if name == "cuda" else int(name.removeprefix("cuda:"))
+        raise _unusable(name, error) from error
+    index = current if name == "cuda" else int(name.removeprefix("cuda:"))
     if index >= available:
         raise ValueError(f"device {name!r} does not exist: this machine has {available} GPU(s)")
     return f"cuda:{index}"
@@ -84,7 +86,8 @@ def to_host(array: Array) -> Array:
     if not is_cuda(array):
         return array
     with on_device(device_of(array)):
-        return array.get()
+        # For a strided array, `get` enters a stream's block, whose end undoes `Stream.use`.
+        return (array if array.flags.c_contiguous else array.copy(order="C")).get()
 
 
 def to_device(array: Array, device: str) -> Array:
@@ -111,6 +114,9 @@ def as_array(value: ArrayLike, name: str, device: str | None = None) -> Array:
     With `device`, numbers and lists are put there, and arrays that live elsewhere are refused.
     """
     array = _unwrap(value, name)
+    if array.dtype.kind == "V" and array.dtype.name == "bfloat16":  # the type of ml_dtypes
+        with on_device(device_of(array)):
+            array = array.astype(np.float32)
     if not is_cuda(array):
         array = _tidy_host_array(array, name)
     elif not array.flags.c_contiguous:
@@ -129,6 +135,26 @@ def require_device(found: str, wanted: str, name: str) -> None:
             f"{name} is on {found}, but the data it goes with is on {wanted}. "
             "Nothing moves by itself: put both on one device, as with .to(device)."
         )
+
+
+@contextlib.contextmanager
+def _on_gpu(index: int) -> Iterator[None]:
+    """All work on a GPU starts here, so this is the first call to fail in a forked process."""
+    device = _cupy().cuda.Device(index)
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(device)
+        except RuntimeError as error:
+            raise _unusable(f"cuda:{index}", error) from error
+        yield
+
+
+def _unusable(device: str, error: RuntimeError) -> RuntimeError:
+    is_forked = "cudaErrorInitializationError" in str(error)
+    advice = _FORK_ADVICE if is_forked else "CUDA needs an NVIDIA GPU with its driver."
+    return RuntimeError(
+        f"device {device!r} is not usable ({error}). {advice} Run `raggedpc doctor`."
+    )
 
 
 def _cupy() -> Any:
@@ -163,7 +189,7 @@ def _from_dlpack(value: Any, name: str) -> Array:
             "use the functions of raggedpc.torch for the steps that need gradients."
         )
     if str(getattr(value, "dtype", "")) == "torch.bfloat16":
-        value = value.float()  # neither NumPy nor CuPy has the type, and widening is exact
+        value = value.float()  # NumPy and CuPy lack the type by themselves; widening is exact
     if value.__dlpack_device__()[0] not in _DLPACK_CUDA_DEVICES:
         return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
     with on_device(f"cuda:{value.__dlpack_device__()[1]}"):
@@ -173,8 +199,6 @@ def _from_dlpack(value: Any, name: str) -> Array:
 def _tidy_host_array(array: Array, name: str) -> Array:
     if array.dtype.kind == "O":
         raise TypeError(f"{name} must be an array of numbers, but it holds Python objects")
-    if array.dtype.kind == "V" and array.dtype.name == "bfloat16":
-        array = array.astype(np.float32)
     flags = array.flags
     if flags.c_contiguous and flags.aligned and array.dtype.isnative:
         return array

@@ -4,7 +4,7 @@ import numpy as np
 
 from raggedpc._backends import implementation
 from raggedpc._backends.protocol.gather import Gather
-from raggedpc._basics.devices import Array, namespace, on_own_device
+from raggedpc._basics.devices import Array, is_cuda, namespace, on_own_device
 from raggedpc._basics.row_splits import take
 
 
@@ -15,7 +15,11 @@ def gather(values: Array, indices: Array) -> Array:
         return namespace(values).zeros(shape, values.dtype)
     flat = indices.reshape(-1)
     out = take(values, flat)
-    out[flat < 0] = 0
+    if is_cuda(out):  # where assigning through a mask would wait for the device
+        is_absent = (flat < 0).reshape(-1, *[1] * (out.ndim - 1))
+        namespace(out).copyto(out, out.dtype.type(0), where=is_absent)
+    else:
+        out[flat < 0] = 0
     return out.reshape(shape)
 
 

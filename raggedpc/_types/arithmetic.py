@@ -119,7 +119,30 @@ def _apply(values: Array, name: str, left: Any, right: Any, in_place: bool = Fal
             raise IntegerDivisionError(
                 "integer division by zero. Replace the divisor's zeros, or divide floats."
             )
-        return getattr(xp, name)(left, right, out=values if in_place else None)
+        out = values if in_place else None
+        if is_cuda(values):
+            # CuPy holds a Python int in 64 bits, even beside floats.
+            left, right = (dtype.type(x) if isinstance(x, _SCALARS) else x for x in (left, right))
+            if name == "floor_divide" and dtype.kind == "f":
+                return _floor_divide_floats(xp, left, right, dtype, out)
+        return getattr(xp, name)(left, right, out=out)
+
+
+def _floor_divide_floats(
+    xp: Any, left: Any, right: Any, dtype: np.dtype[Any], out: Array | None
+) -> Array:
+    """Python's and NumPy's rule. CuPy floors the rounded quotient, so its 1.0 // 0.1 is 10."""
+    working = np.promote_types(dtype, np.float32)
+    a, b = (xp.asarray(each).astype(working, copy=False) for each in (left, right))
+    rest, plain = xp.fmod(a, b), a / b
+    nearly_whole = (a - rest) / b - ((rest != 0) & ((rest < 0) != (b < 0)))
+    whole = xp.floor(nearly_whole)
+    whole += nearly_whole - whole > 0.5
+    whole = xp.where(b == 0, plain, xp.copysign(whole, plain)).astype(dtype, copy=False)
+    if out is None:
+        return whole
+    out[...] = whole
+    return out
 
 
 def _result_dtype(name: str, *operands: Any) -> np.dtype[Any]:

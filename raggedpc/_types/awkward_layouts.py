@@ -74,11 +74,19 @@ class _Reader:
                 picks = take(layout.index.data, picks).astype(np.int64)
                 missing = picks < 0
             else:
-                missing = take(layout.mask_as_bool(valid_when=False), picks)
+                missing = take(self.missing(layout), picks)
             if missing.any():
                 raise ValueError(_MISSING)
             layout = layout.content
         return layout, picks
+
+    def missing(self, layout: Any) -> Array:
+        if not hasattr(type(layout), "lsb_order"):
+            return layout.mask_as_bool(valid_when=False)
+        # Awkward unpacks bits with a kernel, which on a GPU needs more packages.
+        entries = self.xp.arange(layout.length, dtype=np.int64)
+        shifts = entries % 8 if layout.lsb_order else 7 - entries % 8
+        return (layout.mask.data[entries // 8] >> shifts) & 1 != int(layout.valid_when)
 
     def lists(self, layout: Any, picks: Picks) -> tuple[Any, Picks, Array]:
         """The content of the picked lists, its picks and its row splits."""

@@ -1,5 +1,6 @@
 """The result of a search."""
 
+import importlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,12 +65,13 @@ class Neighbors(IndexRows):
     def to_scipy(self) -> Any:
         """A sparse CSR matrix of shape (Q, N), holding the distances if there are any, else True.
 
-        A distance of zero is an explicit entry. On a GPU the matrix is `cupyx.scipy`'s.
+        A distance of zero is an explicit entry. On a GPU the matrix is `cupyx.scipy`'s, which
+        needs cuSPARSE: `pip install "cupy-cuda13x[ctk]"`, or the same for cuda12x.
         """
         xp = namespace(self.indices)
         data = xp.ones(len(self.indices), np.bool_) if self.distances is None else self.distances
         if is_cuda(self.indices):
-            matrix = require("cupyx.scipy.sparse", "cuda13").csr_matrix
+            matrix = _gpu_matrix_type()
         else:
             matrix = require("scipy.sparse", "all").csr_array
         # Copied, because SciPy sorts rows in place.
@@ -82,3 +84,15 @@ class Neighbors(IndexRows):
 
     def _query_ids(self) -> Array:
         return row_ids(self.row_splits, len(self.indices)).astype(self.indices.dtype, copy=False)
+
+
+def _gpu_matrix_type() -> Any:
+    try:
+        matrix = importlib.import_module("cupyx.scipy.sparse").csr_matrix
+        matrix((1, 1))  # The library is loaded with the first matrix.
+    except (ImportError, RuntimeError) as error:
+        raise ImportError(
+            "to_scipy on a GPU needs cuSPARSE, which raggedpc's extras leave out for its size. "
+            'Install it with: pip install "cupy-cuda13x[ctk]" (or cuda12x for a CUDA 12 driver)'
+        ) from error
+    return matrix

@@ -104,6 +104,7 @@ def on_current_stream(device: str) -> Iterator[None]:
         finally:
             # Otherwise CuPy's pool could hand out again what the borrowed stream still reads.
             before.wait_event(stream.record())
+            before.use()  # The end of a block forgets a stream that was set with `use`.
 
 
 def apply_linear(tensor: torch.Tensor, function: ArrayMap, adjoint: ArrayMap) -> torch.Tensor:

@@ -168,7 +168,8 @@ class ndarray:
 
     @property
     def data(self):
-        address = self._values.__array_interface__["data"][0]
+        # An allocation of no bytes is a null pointer.
+        address = self._values.__array_interface__["data"][0] if self._memory.size else 0
         return types.SimpleNamespace(ptr=address, device_id=self._memory.device, mem=self._memory)
 
     def __len__(self):
@@ -184,8 +185,7 @@ class ndarray:
     def __setitem__(self, key, value):
         require_operand(value, "an assignment")
         key, masks = _prepare_key(key)
-        waits = masks if isinstance(value, ndarray) or len(key) > 2 else 0
-        run(scatter, self, key, value, waits=waits, writes=self)
+        run(scatter, self, key, value, waits=masks, writes=self)
 
     def astype(self, dtype, order="K", *, copy=True):
         return run(np.ndarray.astype, self, dtype, order, copy=copy)
@@ -226,7 +226,10 @@ class ndarray:
             run(lambda values: np.copyto(values, arr), self, writes=self)
 
     def get(self, stream=None, order="C"):
-        stream = stream or streams.get_current_stream(self._memory.device)
+        stream = stream or streams.get_current_stream()  # Of the current device, not the array's.
+        if order == "C" and not self.flags.c_contiguous:
+            with self.device, stream:  # CuPy copies in such a block, whose end undoes `use`.
+                pass
         stream.enqueue([self._memory])
         streams.wait_on_host(stream.clock, self.nbytes)
         return self._values.copy(order)
@@ -295,7 +298,7 @@ class ndarray:
         if dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("the emulator exports arrays to their own device only")
         if stream != -1:  # The consumer's stream waits for the producer's.
-            producer = streams.get_current_stream(self._memory.device)
+            producer = streams.get_current_stream()  # Of the current device, not the array's.
             streams.stream_with_handle(stream or 0).wait_event(producer.record())
         return Capsule(self)
 
@@ -325,7 +328,7 @@ class _Flags:
         return getattr(self, name.lower())
 
 
-_METHODS = """all any argmax argmin argsort compress cumprod cumsum diagonal dot max mean min
+_METHODS = """all any argmax argmin argsort compress cumprod cumsum diagonal max mean min
     nonzero prod ptp ravel repeat round searchsorted squeeze std sum swapaxes take trace var"""
 _UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
 _COMPARISONS = {
@@ -345,7 +348,6 @@ _ARITHMETIC = {
     "floordiv": "floor_divide",
     "mod": "remainder",
     "divmod": "divmod",
-    "matmul": "matmul",
     "and": "bitwise_and",
     "or": "bitwise_or",
     "xor": "bitwise_xor",
@@ -381,7 +383,7 @@ def _add_methods():
         setattr(ndarray, f"__{special}__", _operator(name))
     for special, name in _ARITHMETIC.items():
         setattr(ndarray, f"__r{special}__", _operator(name, reflected=True))
-        if special not in ("divmod", "matmul"):
+        if special != "divmod":
             setattr(ndarray, f"__i{special}__", _operator(name, in_place=True))
 
 

@@ -107,7 +107,8 @@ def from_dlpack(array, *, copy=None):
     device_type, device = array.__dlpack_device__()
     if device_type != DLPACK_CUDA:
         raise BufferError("CuPy takes DLPack arrays from CUDA devices only")
-    shared = array.__dlpack__(stream=streams.get_current_stream(device).ptr or 1).array
+    with streams.Device(device):
+        shared = array.__dlpack__(stream=streams.get_current_stream().ptr or 1).array
     return shared.copy() if copy else wrap(shared._values, shared._memory)
 
 

@@ -1,4 +1,7 @@
-"""The allow-list of CuPy's array calls, with its restrictions and its waits for the device."""
+"""The allow-list of CuPy's array calls, with its restrictions and its waits for the device.
+
+Calls into cuBLAS, cuSOLVER, cuRAND and cuSPARSE stay off it: the extras do not install those.
+"""
 
 import numpy as np
 
@@ -10,7 +13,7 @@ UFUNCS = """
     divide divmod equal exp exp2 expm1 fabs float_power floor floor_divide fmax fmin fmod frexp gcd
     greater greater_equal heaviside hypot invert isfinite isinf isnan lcm ldexp left_shift less
     less_equal log log10 log1p log2 logaddexp logaddexp2 logical_and logical_not logical_or
-    logical_xor matmul maximum minimum mod modf multiply negative nextafter not_equal positive power
+    logical_xor maximum minimum mod modf multiply negative nextafter not_equal positive power
     rad2deg radians reciprocal remainder right_shift rint sign signbit sin sinh sqrt square subtract
     tan tanh true_divide trunc
 """.split()  # noqa: SIM905
@@ -64,21 +67,12 @@ ROUTINES = {
     "broadcast_to": "array shape",
     "broadcast_arrays atleast_1d atleast_2d": "...",
     "meshgrid": "... * indexing",
-    "einsum": "...",
-    "dot outer": "a b out",
     "cross": "a b * axis",
     "diag": "v k",
     "tril triu": "m k",
     "diagonal trace": "a offset axis1 axis2",
     "unravel_index": "indices dims",
     "ravel_multi_index": "multi_index dims",
-}
-LINALG_ROUTINES = {
-    "norm": "x ord axis keepdims",
-    "det inv": "a",
-    "eigh eigvalsh": "a UPLO",
-    "solve": "a b",
-    "svd": "a full_matrices compute_uv",
 }
 
 # How often each call waits for the device, to learn the size of its result or to check its input.
@@ -110,6 +104,18 @@ _AT_DTYPES = {
 }
 
 
+_FLOORED = ("floor_divide", "remainder", "divmod")
+
+
+def _divide_floats_as_cupy(name, a, b, out):
+    """CuPy floors the rounded quotient, so that 1.0 // 0.1 is 10. NumPy's exact one gives 9."""
+    quotient = np.floor(np.divide(a, b))
+    if name == "floor_divide":
+        return np.positive(quotient, out=out)
+    remainder = np.subtract(a, quotient * b, out=out)
+    return remainder if name == "remainder" else (quotient, remainder)
+
+
 class Ufunc:
     def __init__(self, name):
         self._numpy = getattr(np, name)
@@ -121,8 +127,15 @@ class Ufunc:
             *operands, out = operands
         for operand in operands:
             require_operand(operand, self.__name__)
+            if type(operand) is int and not -(2**63) <= operand < 2**64:
+                raise OverflowError("CuPy holds a Python int in 64 bits, even beside floats")
         keywords = {} if out is None else {"out": out}
-        return run(self._numpy, *operands, dtype=dtype, casting=casting, **keywords)
+        return run(self._compute, *operands, dtype=dtype, casting=casting, **keywords)
+
+    def _compute(self, *operands, **keywords):
+        if self.__name__ in _FLOORED and np.result_type(*operands).kind == "f":
+            return _divide_floats_as_cupy(self.__name__, *operands, keywords.get("out"))
+        return self._numpy(*operands, **keywords)
 
     def outer(self, a, b):
         return run(self._numpy.outer, a, b)
@@ -186,7 +199,7 @@ class Routine:
         elif parameter in _HOST_PARAMETERS:
             allowed = not any(isinstance(item, ndarray) for item in items)
         elif is_first:
-            allowed = isinstance(value, str if self.__name__ == "einsum" else ndarray)
+            allowed = isinstance(value, ndarray)
             allowed |= self.__name__ in _HOST_RESULTS
         else:
             allowed = isinstance(value, (ndarray, *SCALARS, type(None)))
@@ -215,9 +228,9 @@ def _count_waits(name, named):
     return _WAITS.get(name, 0)
 
 
-def build_routines(table, module):
+def build_routines():
     return {
-        name: Routine(getattr(module, name), name, parameters)
-        for names, parameters in table.items()
+        name: Routine(getattr(np, name), name, parameters)
+        for names, parameters in ROUTINES.items()
         for name in names.split()
     }

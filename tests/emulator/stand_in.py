@@ -10,7 +10,7 @@ from .array import calls, ndarray
 from .build import CompileError
 from .creation import CREATION
 from .kernels import RawModule
-from .routines import LINALG_ROUTINES, ROUTINES, UFUNCS, Ufunc, build_routines
+from .routines import UFUNCS, Ufunc, build_routines
 
 # CuPy exports these from NumPy, or has twins that never touch the device.
 _FROM_NUMPY = """
@@ -76,7 +76,7 @@ def _device_properties(device):
 
 
 calls.update({name: Ufunc(name) for name in UFUNCS})
-calls.update(build_routines(ROUTINES, np))
+calls.update(build_routines())
 calls.update({function.__name__: function for function in CREATION})
 calls.update(result_type=_on_dtypes(np.result_type), can_cast=_on_dtypes(np.can_cast))
 
@@ -108,16 +108,15 @@ _cuda = _Module(
     Stream=streams.Stream,
     ExternalStream=streams.external_stream,
     Event=streams.Event,
+    get_elapsed_time=streams.get_elapsed_time,
     get_current_stream=streams.get_current_stream,
     get_device_id=streams.current_device,
     is_available=lambda: True,
 )
-_linalg = _Module("cupy.linalg", **build_routines(LINALG_ROUTINES, np.linalg))
 _cupy = _Module(
     "cupy",
     __version__="14.2.0+emulated",
     cuda=_cuda,
-    linalg=_linalg,
     ndarray=ndarray,
     ufunc=Ufunc,
     RawModule=RawModule,
@@ -128,6 +127,4 @@ _cupy = _Module(
     **calls,
 )
 
-MODULES = {
-    module.__name__: module for module in (_cupy, _linalg, _cuda, _runtime, _memory, _compiler)
-}
+MODULES = {module.__name__: module for module in (_cupy, _cuda, _runtime, _memory, _compiler)}

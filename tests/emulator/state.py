@@ -31,6 +31,7 @@ class Emulator:
     def __init__(self):
         self.order = "varied"
         self.memory_bytes = 16 << 30  # Of each device.
+        self.process = None  # The id of the first one to use a device.
         self.total = Cost()
         self._costs = [self.total]
         # Each test gets orders of its own, and the same ones on every run.

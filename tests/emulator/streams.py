@@ -5,7 +5,9 @@ Touching an array whose last write is not in that clock would be a race on a GPU
 """
 
 import itertools
+import os
 import threading
+import time
 import weakref
 
 from . import state
@@ -30,7 +32,8 @@ class _Current(threading.local):
     def __init__(self):
         self.device = 0
         self.streams = {}
-        self.outer = []  # What each open `with` block restores.
+        self.outer_devices = []  # What each open `with device` restores.
+        self.entered_streams = []  # (device, stream) of each open `with stream`.
 
 
 _current = _Current()
@@ -42,11 +45,20 @@ def _merge(clock, other):
             clock[handle] = tick
 
 
+def _initialize():
+    if state.emulator.process is None:
+        state.emulator.process = os.getpid()
+    if state.emulator.process != os.getpid():  # CUDA does not survive a fork.
+        raise CUDARuntimeError("cudaErrorInitializationError: initialization error")
+
+
 def current_device():
+    _initialize()
     return _current.device
 
 
 def set_device(device):
+    _initialize()
     if not 0 <= device < NUM_DEVICES:
         raise CUDARuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
     _current.device = device
@@ -87,11 +99,11 @@ class Device:
     def __enter__(self):
         outer = _current.device
         set_device(self.id)
-        _current.outer.append(outer)
+        _current.outer_devices.append(outer)
         return self
 
     def __exit__(self, *error):
-        set_device(_current.outer.pop())
+        set_device(_current.outer_devices.pop())
 
     def use(self):
         set_device(self.id)
@@ -138,14 +150,15 @@ class Stream:
         return self.ptr
 
     def __enter__(self):
-        outer = (_current.device, get_current_stream())
         self.use()
-        _current.outer.append(outer)
+        _current.entered_streams.append((_current.device, self))
         return self
 
     def __exit__(self, *error):
-        device, stream = _current.outer.pop()
-        _current.streams[device] = stream
+        """As in CuPy, go back to the enclosing block's stream, and not to one set with `use`."""
+        device, _ = _current.entered_streams.pop()
+        enclosing = [stream for at, stream in _current.entered_streams if at == device]
+        _current.streams[device] = enclosing[-1] if enclosing else Stream.null
 
     def use(self):
         if self.device_id not in (-1, _current.device):
@@ -192,6 +205,12 @@ class Event:
 
     def record(self, stream=None):
         self.clock = dict((stream or get_current_stream()).clock)
+        self._seconds = time.perf_counter()
 
     def synchronize(self):
         wait_on_host(self.clock)
+
+
+def get_elapsed_time(start_event, end_event):
+    """The host's milliseconds, which say nothing about a GPU."""
+    return 1e3 * (end_event._seconds - start_event._seconds)

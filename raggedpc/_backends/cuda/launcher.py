@@ -33,7 +33,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -41,6 +40,8 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+
+from raggedpc._basics.devices import on_device
 
 REALS = (np.float32, np.float64)
 INDICES = (np.int32, np.int64)
@@ -61,7 +62,6 @@ _INCLUDE = re.compile(r'\s*#\s*include\s+"([^"]+)"')
 _PRAGMA_ONCE = re.compile(r"\s*#\s*pragma\s+once")
 
 _declared: list[Kernel] = []
-_launching_process: int | None = None
 
 
 class Kernel:
@@ -116,16 +116,6 @@ def load_source(file: str) -> str:
     return "\n".join(_join_headers(source_folder() / file, set())) + "\n"
 
 
-def refuse_forked_process() -> None:
-    """Raise if this process was forked from one that had launched a kernel."""
-    if _launching_process not in (None, os.getpid()):
-        raise RuntimeError(
-            "CUDA cannot work in a process that was forked after CUDA was used. Start workers with "
-            "the 'spawn' method (for a DataLoader, multiprocessing_context='spawn'), or keep "
-            "their data on the CPU."
-        )
-
-
 def _join_headers(path: Path, seen: set[Path]) -> list[str]:
     if path in seen:
         return []
@@ -163,20 +153,17 @@ def _launch(
     blocks: int | None = None,
     block_size: int = BLOCK_SIZE,
 ) -> None:
-    global _launching_process
     import cupy
 
-    refuse_forked_process()
     typed = tuple(
         _typed(cupy, value, instantiation, position) for position, value in enumerate(arguments)
     )
-    device = _common_device(cupy, typed, instantiation)
+    device_id = _common_device_id(cupy, typed, instantiation)
     num_blocks = _count_blocks(threads, warps, blocks, block_size)
     if num_blocks == 0:  # CuPy would run one block.
         return
-    _launching_process = os.getpid()
-    with device:  # The launch goes to this device's current stream.
-        _compile(cupy, file, instantiation, device.id)((num_blocks,), (block_size,), typed)
+    with on_device(f"cuda:{device_id}"):  # The launch goes to this device's current stream.
+        _compile(cupy, file, instantiation, device_id)((num_blocks,), (block_size,), typed)
 
 
 @functools.cache
@@ -206,11 +193,11 @@ def _typed(cupy: ModuleType, value: Any, kernel: str, position: int) -> Any:
     )
 
 
-def _common_device(cupy: ModuleType, arguments: tuple[Any, ...], kernel: str) -> Any:
+def _common_device_id(cupy: ModuleType, arguments: tuple[Any, ...], kernel: str) -> int:
     devices = {each.device.id for each in arguments if isinstance(each, cupy.ndarray)}
     if len(devices) != 1:
         raise ValueError(f"{kernel} needs arrays on one device, but got devices {sorted(devices)}")
-    return cupy.cuda.Device(devices.pop())
+    return int(devices.pop())
 
 
 def _count_blocks(
