@@ -20,7 +20,7 @@ bench: .venv/dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
 docs: .venv/dev
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 # Installs nothing, so that it runs offline with whichever Python has CuPy.
 gpu-check:
