@@ -50,7 +50,7 @@ __global__ void measure_balls(GRID_PARAMETERS(Real), Real limit, const i32* __re
         if (accepted) visit(point);
       });
     };
-    const auto over_lanes = [](auto value, auto operation) { return warp_reduce(value, operation); };
+    const auto over_lanes = [](auto value, auto fold) { return warp_reduce(value, fold); };
     const Covariance found = measure<Real>(for_each, over_lanes);
     if (lane_index() == 0) reinterpret_cast<Covariance*>(covariances)[position] = found;
   });

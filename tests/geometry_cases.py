@@ -10,7 +10,7 @@ from tests import scans
 # Peers differ on the boundary, so these radii are no distance between two points of a lattice.
 SCANS = {
     "street": (lambda: scans.sweep()[:, :3], 0.15013),
-    "room": (lambda: scans.room()[::3], 0.05013),  # the peers are slow near its scanner
+    "room": (lambda: scans.room()[::5], 0.05013),  # the peers are slow near its scanner
     "aerial": (scans.aerial, 3.0013),
 }
 

@@ -1,4 +1,4 @@
-"""What clusters and normals ask of a GPU, counted on the emulator."""
+"""Clusters and normals on hostile shapes. A GPU's work is counted on the emulator."""
 
 import pytest
 
@@ -42,3 +42,12 @@ def test_clustering_a_dense_core_is_linear(emulated):
     )
     assert_linear(small, large)
     assert_bounded_threads(small, large)
+
+
+@pytest.mark.parametrize(
+    "shape", [hostile.EQUAL_POINTS, hostile.ALL_IN_RADIUS], ids=["equal", "all"]
+)
+def test_a_trillion_pairs_on_the_cpu(shape):
+    cloud = shape.make(1_000_000).batch
+    assert not cloud.cluster(1.0, min_points=1_000_000).any()
+    assert (cloud.local_geometry(radius=1.0).counts == 1_000_000).all()

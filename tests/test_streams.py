@@ -20,6 +20,8 @@ OPERATIONS = {
     "knn": lambda cloud: cloud.knn(4).indices,
     "farthest_point_sample": lambda cloud: cloud.farthest_point_sample(5).points,
     "voxel_downsample": lambda cloud: cloud.voxel_downsample(0.3).points,
+    "cluster": lambda cloud: cloud.cluster(0.2, min_points=3),
+    "estimate_normals": lambda cloud: cloud.estimate_normals(radius=0.4, viewpoint=[0, 0, 0]),
     "row_maximum": lambda cloud: RaggedArray(cloud.points, cloud.row_splits).max(),
 }
 each_operation = pytest.mark.parametrize("operation", OPERATIONS.values(), ids=OPERATIONS.keys())

@@ -76,7 +76,7 @@ def _mark_cores(
                 count += simd.popcount(pairs_at(tree, others, query, limit)[2])
             if count < min_points <= query.stop - query.start:
                 count = count_within(tree, query, limit, min_points, path)
-            found |= np.int64(count >= min_points) << (at - start)
+            found |= int(count >= min_points) << (at - start)
         cores[leaf] = found
 
 

@@ -31,7 +31,7 @@ class Sets(NamedTuple):
     """For any other position than a core point's, the nearest of those seen so far, or -1."""
     nearest_scores: Array
     states: Array
-    """(groups, LANES), as the tree's boxes: `_WHOLE`, `_CORELESS`, or 0 if neither or not yet done."""
+    """(groups, LANES), as the boxes: `_WHOLE`, `_CORELESS`, or 0 if neither or not yet done."""
 
 
 def new_sets(tree: Tree, cores: Array, limit: Any) -> Sets:

@@ -13,7 +13,7 @@ def find(parents: Array, member: int) -> int:
     while np.uint32(parents[at]) != at:
         parents[at] = parents[np.uint32(parents[at])]
         at = np.uint32(parents[at])
-    return np.int64(at)
+    return int(np.int64(at))
 
 
 @helper
