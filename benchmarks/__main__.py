@@ -20,6 +20,7 @@ _NAMES = [
     for module in pkgutil.iter_modules([str(_FOLDER)])
     if not (module.ispkg or module.name.startswith("_") or module.name == "gpu")
 ]
+_ONLY_BY_NAME = ("distributed",)  # takes minutes, and gigabytes of disk
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -60,7 +61,7 @@ def main(
         click.echo(f"{file} is from another machine, clock or thread count, and will be replaced.")
     click.echo(f"{machine['cpu']}; threads: {threads}; {machine['clock']}\n")
     results = Results(machine, {})
-    for name in operations or _NAMES:
+    for name in operations or [name for name in _NAMES if name not in _ONLY_BY_NAME]:
         start = time.perf_counter()
         records = results.benchmarks[name] = run_isolated(name, settings)
         click.echo(f"# {name} ({time.perf_counter() - start:.0f} s)\n")

@@ -12,7 +12,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-SECTIONS = ("speed", "threads", "memory", "outlier", "growth", "startup")
+SECTIONS = ("speed", "threads", "memory", "outlier", "growth", "startup", "survey")
 _HIGHER_IS_BETTER = ("speed", "threads")
 _PACKAGES = ("raggedpc", "numpy", "numba")
 

@@ -103,6 +103,15 @@ def _startup(record: Record) -> list[str]:
     return [duration(seconds) if seconds else "" for seconds in (record.value, record.limit)]
 
 
+def _survey(record: Record) -> list[str]:
+    sizes = " to ".join(f"{size:,}" for size in record.details["sizes"])
+    if "seconds" in record.details:
+        seconds = " to ".join(map(duration, record.details["seconds"]))
+        return [sizes, seconds, _times(record.value), _times(record.limit)]
+    peaks = " to ".join(map(_megabytes, record.details["peaks"]))
+    return [sizes, peaks, f"{record.value:.2f} GiB", f"{record.limit:g} GiB"]
+
+
 _LAYOUTS: dict[str, tuple[str, list[str], Callable[[Record], list[str]]]] = {
     "speed": ("Each case", ["raggedpc", "peers", "ratio"], _speed),
     "threads": ("Two threads against one", ["one", "two", "speed-up", "target"], _threads),
@@ -114,6 +123,7 @@ _LAYOUTS: dict[str, tuple[str, list[str], Callable[[Record], list[str]]]] = {
         _growth,
     ),
     "startup": ("Start-up", ["time", "limit"], _startup),
+    "survey": ("A survey on two workers", ["points", "measured", "figure", "limit"], _survey),
 }
 
 
