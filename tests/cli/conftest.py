@@ -1,6 +1,11 @@
+import importlib.util
+
 import pytest
 
 from tests.io.support import folder_of_sweeps
+
+# `make gpu-check` collects the whole suite where raggedpc's dependencies may be missing.
+collect_ignore_glob = [] if importlib.util.find_spec("click") else ["test_*.py"]
 
 
 @pytest.fixture(autouse=True)
