@@ -62,7 +62,7 @@ class SimulatedLidar(Displayed):
     boxes: RaggedArray
 
     def _describe(self) -> Description:
-        headline, facts, _ = self.clouds._description()
+        headline, facts, *_ = self.clouds._description()
         return Description(headline, [*facts, ("boxes", sizes(self.boxes.row_splits))])
 
 

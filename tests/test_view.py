@@ -117,7 +117,7 @@ def test_nothing_is_overwritten_unless_asked(tmp_path):
     assert "must end in .html" in invoke("a.ply", "-o", "a.ply", "--overwrite").output
     failed = invoke("a.ply", "--overwrite", "--color", "missing")
     assert (failed.exit_code, path.read_text()) == (1, "mine")
-    assert "a.ply" in failed.output
+    assert "a.ply: --color asks for ['missing']" in failed.output
     assert invoke("a.ply", "--overwrite").exit_code == 0
     assert "a.ply" in layers(path)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["a.html", "a.ply"]
@@ -126,14 +126,17 @@ def test_nothing_is_overwritten_unless_asked(tmp_path):
 def test_files_need_not_agree(tmp_path):
     raggedpc.write("a.ply", lattice(colors=np.array([255, 0, 0], np.uint8), extra=1.0))
     raggedpc.write("b.parquet", lattice(colors=np.array([0, 65535, 0], np.uint16)))
-    (tmp_path / "c.xyz").write_text("0 0 0 7\n")
+    (tmp_path / "c.xyz").write_text("0 0 0 7\nnan 0 0 7\n")
     invoke("a.ply", "b.parquet", "-o", "two.html")
     drawn = layers(tmp_path / "two.html")
     assert [array(drawn[name]["colors"])[0] for name in ("a.ply", "b.parquet")] == [
         0xFF0000,
         0xFF00,
     ]
-    assert invoke("c.xyz", "--columns", "x,y,z,label", "--color", "label").exit_code == 0
+    assert "--columns" in invoke("c.xyz").output
+    result = invoke("c.xyz", "--columns", "x,y,z,label", "--color", "label")
+    assert "Warning: dropped 1 row" in result.stderr
+    assert "1 cloud, 1 point." in result.stdout
 
 
 def test_large_files_are_thinned_evenly_as_they_stream(tmp_path, monkeypatch):

@@ -107,6 +107,7 @@ def test_scales(pc):
     assert hexes == ["#000000", colors.GREY, "#ffffff", colors.GREY, "#ffffff"]
     assert (key.low, key.high) == (0, 10)
     assert painted(pc)[0] == painted(pc, "z")[0] == painted(pc, pc.points[:, 2:])[0]
+    assert painted(pc, up="-z")[0] == painted(pc, -pc.points[:, 2])[0]
     assert painted(pc, [np.nan] * 5) == ([colors.GREY] * 5, None)
     assert len(set(painted(pc, [7.0] * 5)[0])) == 1
     many = random_batch([1000])

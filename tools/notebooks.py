@@ -1,6 +1,7 @@
 """Run the notebooks and store their outputs, kept small: `python -m tools.notebooks`."""
 
 import base64
+import os
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ def _small(output: Any) -> Any:
 
 
 if __name__ == "__main__":
+    os.environ.pop("MPLBACKEND", None)  # it would keep the pictures out of the outputs
     for file in sorted(FOLDER.glob("*.ipynb")):
         refresh(file)
         print(f"{file.name}: {file.stat().st_size / 1000:.0f} kB")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 import os
@@ -14,7 +15,10 @@ import numpy as np
 import raggedpc
 from raggedpc import RaggedPointCloud
 from raggedpc._basics.errors import require
+from raggedpc._basics.warning_log import recorded_warnings
+from raggedpc._cli import options, report
 from raggedpc._io import atomic_write, expand_paths, read_chunks, summarize
+from raggedpc._types.display import printable
 from raggedpc._types.phrases import counted, file_name
 from raggedpc._viz import colors, interactive, page, placement, scene
 from raggedpc._viz.orientation import FRAMES
@@ -42,7 +46,7 @@ _CHUNK_POINTS = 1_000_000
 @click.option("--point-size", type=click.FloatRange(0, min_open=True), help="In pixels.")
 @click.option("--max-points", type=click.IntRange(1), default=1_000_000, help="Thin to this many.")
 @click.option("--max-clouds", type=click.IntRange(1), default=64, help="Draw the first this many.")
-@click.option("--columns", help="Names of the columns in files without a header, as x,y,z,_,label.")
+@options.columns
 @click.option("--overwrite", is_flag=True, help="Replace the page if it exists.")
 def command(
     files: tuple[str, ...],
@@ -54,7 +58,7 @@ def command(
     point_size: float | None,
     max_points: int,
     max_clouds: int,
-    columns: str | None,
+    columns: list[str] | None,
     overwrite: bool,
 ) -> None:
     """Write FILES as one HTML page with a 3D view, which works offline.
@@ -65,11 +69,10 @@ def command(
     paths = expand_paths(files)
     output = output or Path(paths[0].name).with_suffix(".html")
     _require_free(output, overwrite)
-    names = None if columns is None else [name.strip() for name in columns.split(",")]
-    with atomic_write(output, overwrite=overwrite) as stream:
-        counts = [summarize(path, columns=names).counts for path in paths]
+    with _in_command_terms(), atomic_write(output, overwrite=overwrite) as stream:
+        counts = [summarize(path, columns=columns).counts for path in paths]
         claimed = list(itertools.islice(itertools.chain(*counts), max_clouds))
-        clouds = _clouds(paths, counts, names, _attributes_for(color))
+        clouds = _clouds(paths, counts, columns, _attributes_for(color))
         shares = scene.fair_shares(claimed, max_points)
         thinned = [_thin(chunks, share) for share, chunks in zip(shares, clouds, strict=False)]
         batch = _joined([cloud for cloud, _ in thinned], color)
@@ -85,6 +88,18 @@ def command(
     if len(panels) < drawn.num_clouds:
         summary += f". {drawn.omission[:-1]} (see --max-clouds)"
     click.echo(f"Wrote {click.format_filename(output)}: {summary}. Open it in a browser.")
+
+
+@contextlib.contextmanager
+def _in_command_terms() -> Iterator[None]:
+    """The readers' errors and warnings, with flags in place of Python's arguments."""
+    with report.errors_with_flags(), recorded_warnings() as warnings:
+        try:
+            yield
+        except ValueError as error:
+            raise ValueError(str(error).replace("attributes asks", "--color asks")) from error
+    for warning in dict.fromkeys(map(str, warnings)):
+        click.echo(printable(f"Warning: {report.with_flags(warning)}"), err=True)
 
 
 def _require_free(output: Path, overwrite: bool) -> None:

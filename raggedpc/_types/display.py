@@ -16,6 +16,7 @@ class Description(NamedTuple):
     headline: Sequence[str]
     facts: Sequence[tuple[str, str]] = ()
     table: Sequence[Sequence[str]] = ()  # a header, then rows; only notebooks have room for it
+    preview: tuple[str, str] = ("", "")  # the fact that stands for the table in plain text
 
 
 class Displayed:
@@ -24,7 +25,8 @@ class Displayed:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        headline, facts, _ = self._description()
+        headline, facts, _, preview = self._description()
+        facts = [*facts, preview] if preview[1] else facts
         width = max((len(label) for label, _ in facts), default=0)
         lines = [f"<{type(self).__name__}: {', '.join(headline)}"]
         for label, text in facts:
@@ -35,7 +37,7 @@ class Displayed:
         return "\n".join(lines) + ">"
 
     def _repr_html_(self) -> str:
-        headline, facts, table = self._description()
+        headline, facts, table, _ = self._description()
         fact_rows = [_cells("th", [label]) + _cells("td", [text]) for label, text in facts]
         table_rows = [_cells("td" if at else "th", row, "right") for at, row in enumerate(table)]
         # The classes keep MathJax away from dollar signs in names.

@@ -79,8 +79,8 @@ class IndexRows(Displayed):
             self.device,
         ]
         table = phrases.row_table(self.indices, self.row_splits, [row, "size", "indices"])
-        facts = [("sizes", phrases.sizes(self.row_splits)), ("indices", phrases.row_preview(table))]
-        return Description(headline, [*facts, *more], table)
+        facts = [("sizes", phrases.sizes(self.row_splits)), *more]
+        return Description(headline, facts, table, ("indices", phrases.row_preview(table)))
 
     def _per_point(self, values: ArrayLike) -> Array:
         values = as_array(values, "values", self.device)

@@ -256,8 +256,9 @@ class RaggedArray(Arithmetic, Displayed):
         totals = [phrases.counted(len(self), "row"), phrases.counted(len(self._values), "value")]
         return Description(
             [*totals, phrases.kind(self._values), self.device],
-            [("sizes", phrases.sizes(self._row_splits)), ("rows", phrases.row_preview(table))],
+            [("sizes", phrases.sizes(self._row_splits))],
             table,
+            ("rows", phrases.row_preview(table)),
         )
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:

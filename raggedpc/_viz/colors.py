@@ -67,7 +67,7 @@ def paint(values: Array, label: str, cmap: Any, *, is_scale: bool = False) -> tu
     elif not is_scale:
         is_scale = values.dtype.kind == "f" or len(np.unique(values)) > _MAX_CATEGORIES
     if is_scale:
-        return _scale(values.astype(np.float64), label, cmap or _as_colormap("viridis"))
+        return _scale(values.astype(np.float64), label, cmap or _default_scale())
     return _categories(values, label, cmap)
 
 
@@ -89,6 +89,12 @@ def _as_colormap(cmap: Any) -> Any:
             f"cmap must be a matplotlib colormap or its name, such as 'viridis', got {cmap!r}"
         )
     return matplotlib.colormaps[cmap]
+
+
+def _default_scale() -> Any:
+    """Viridis without its last yellow, in which small dots vanish on white."""
+    colors = _as_colormap("viridis")(np.linspace(0, 0.88, 256))
+    return require("matplotlib", "viz").colors.ListedColormap(colors)
 
 
 def _scale(values: Array, label: str, cmap: Any) -> tuple[Array, Key]:

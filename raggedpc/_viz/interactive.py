@@ -30,7 +30,7 @@ def draw(scene: Scene, layout: str = "auto", point_size: float | None = None) ->
     k3d, placement = require("k3d", "viz"), place(scene, layout)
     if point_size is None:
         total = sum(len(panel.points) for panel in scene.panels)
-        point_size = float(np.clip(400 / math.sqrt(total or 1), 1.5, 7))
+        point_size = float(np.clip(300 / math.sqrt(total or 1), 1.5, 7))
     point_size = as_number(point_size, "point_size", sign="positive")
     plot = k3d.plot(grid_visible=False, camera_auto_fit=False, camera_fov=_FIELD_OF_VIEW)
     plot.camera = _camera(scene, placement.content)
@@ -52,25 +52,26 @@ def _drawables(k3d: Any, panel: Panel, origin: Array, size: float) -> Iterator[A
         # The "dot" shader takes a radius in pixels, so points stay visible at any distance.
         return k3d.points(moved(points), point_size=pixels / 2, shader="dot", name=label, **color)
 
+    def lines(segments: Array, label: str, color: str) -> Any:
+        ends, style = moved(segments), {"indices_type": "segment", "shader": "simple"}
+        indices = np.arange(len(ends), dtype=np.uint32)
+        return k3d.lines(ends, indices, color=_code(color), name=label, **style)
+
     if len(panel.points):
         packed = panel.rgb.astype(np.uint32) @ np.array([1 << 16, 1 << 8, 1], np.uint32)
         yield dots(panel.points, name, size, colors=packed)
     if len(panel.sample):
-        yield dots(panel.sample, f"{name}: sample", size + 2, color=_code(colors.SAMPLE_COLOR))
+        yield dots(panel.sample, f"{name}: sample", size + 3.5, color=_code(colors.SAMPLE_COLOR))
     if len(panel.outlines):
-        ends = moved(panel.outlines)
-        yield k3d.lines(
-            ends,
-            np.arange(len(ends), dtype=np.uint32),
-            indices_type="segment",
-            shader="simple",
-            color=_code(colors.BOX_COLOR),
-            name=f"{name}: boxes",
-        )
+        yield lines(panel.outlines, f"{name}: boxes", colors.BOX_COLOR)
     if near := panel.neighborhood:
         if len(near.points):
             color = _code(colors.NEIGHBOR_COLOR)
             yield dots(near.points, f"{name}: neighbours", size + 2, color=color)
+            # The query's own dot is often buried among its neighbours.
+            reach = 1.6 * np.abs(near.points - near.query).max()
+            cross = near.query + reach * np.stack([-np.eye(3), np.eye(3)], axis=1)
+            yield lines(cross, f"{name}: cross", colors.QUERY_COLOR)
         yield dots(near.query, f"{name}: query", size + 9, color=_code(colors.QUERY_COLOR))
 
 

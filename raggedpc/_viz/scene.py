@@ -148,7 +148,8 @@ def _colors(
 ) -> tuple[Array, colors.Key]:
     if color is None:
         if not is_rgb(pc.attributes.get("colors")):
-            return colors.paint(drawn.points[:, frame.up.axis], frame.up.name, cmap)
+            heights = frame.up.sign * drawn.points[:, frame.up.axis]
+            return colors.paint(heights, "-" * (frame.up.sign < 0) + frame.up.name, cmap)
         color = "colors"
     if not isinstance(color, str):
         values = _as_color_values(as_array(color, "color", pc.device), "color", pc.num_points)
