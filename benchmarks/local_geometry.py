@@ -56,5 +56,5 @@ def run(bench: Bench) -> None:
             if workload.name == "street":
                 named.scaling(workload.name, call)
                 named.outlier(workload, ours)
-    by_k.growth(_by_k, shrink=2, twin_shrink=50)
+    by_k.growth(_by_k, shrink=2)
     by_radius.growth(_by_radius, _LINEAR_BY_RADIUS)

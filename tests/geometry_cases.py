@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests import scans
+from tests.knn_cases import make
 
 # Peers differ on the boundary, so these radii are no distance between two points of a lattice.
 SCANS = {
@@ -44,3 +45,9 @@ def bytes_per_point(batch, call):
         return tracemalloc.get_traced_memory()[1] / batch.num_points
     finally:
         tracemalloc.stop()
+
+
+def clouds_of(shape, sizes, dtype):
+    """As `knn_cases.make`, where a size may be 0."""
+    clouds = make(shape, [max(size, 1) for size in sizes], dtype)
+    return [cloud[:size] for cloud, size in zip(clouds, sizes, strict=True)]

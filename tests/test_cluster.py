@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from raggedpc import RaggedPointCloud
 from tests import geometry_cases, scans
 from tests.backends import host
-from tests.geometry_cases import SCANS, scores_within
+from tests.geometry_cases import SCANS, clouds_of, scores_within
 from tests.knn_cases import SHAPES, make
 
 
@@ -46,7 +46,7 @@ def check(backend, clouds, radius, min_points):
     dtype=st.sampled_from([np.float32, np.float64]),
 )
 def test_matches_the_definition(backend, shape, sizes, radius, min_points, dtype):
-    check(backend, make(shape, sizes, dtype), radius, min_points)
+    check(backend, clouds_of(shape, sizes, dtype), radius, min_points)
 
 
 @pytest.mark.parametrize(("radius", "min_points"), [(0.07, 1), (0.08, 4)])

@@ -12,7 +12,7 @@ import raggedpc
 from raggedpc import RaggedPointCloud
 from tests import geometry_cases, scans
 from tests.backends import host
-from tests.geometry_cases import SCANS, scores_within
+from tests.geometry_cases import SCANS, clouds_of, scores_within
 from tests.knn_cases import SHAPES, make
 
 DTYPES = [np.float32, np.float64]
@@ -67,7 +67,12 @@ def check(backend, clouds, **neighborhood):
 )
 def test_matches_the_definition(backend, shape, sizes, k, radius, dtype):
     with mock.patch("raggedpc._ops.knn._MIN_CHUNK_PAIRS", 1000):
-        check(backend, make(shape, sizes, dtype), k=5 if k is radius is None else k, radius=radius)
+        check(
+            backend,
+            clouds_of(shape, sizes, dtype),
+            k=5 if k is radius is None else k,
+            radius=radius,
+        )
 
 
 @pytest.mark.parametrize("strays", [0, 60])
