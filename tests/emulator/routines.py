@@ -58,7 +58,6 @@ ROUTINES = {
     "concatenate concat stack": "tup axis out * dtype casting",
     "column_stack hstack vstack dstack": "tup",
     "split array_split": "ary indices_or_sections axis",
-    "reshape": "a newshape",
     "transpose": "a axes",
     "swapaxes": "a axis1 axis2",
     "moveaxis": "a source destination",
@@ -84,7 +83,7 @@ _SEQUENCES = {"tup", "multi_index"}
 # Parameters that CuPy reads on the host. All others are device arrays or scalars.
 _HOST_PARAMETERS = {
     *("axis", "axes", "axis1", "axis2", "dtype", "kind", "side", "casting", "method", "mode"),
-    *("shape", "newshape", "dims", "reps", "source", "destination", "shift", "pad_width", "kth"),
+    *("shape", "dims", "reps", "source", "destination", "shift", "pad_width", "kth"),
     *("indices_or_sections", "minlength", "constant_values", "indexing", "ord", "UPLO"),
 }
 _HOST_OR_DEVICE_PARAMETERS = {"repeats", "indices", "q"}
