@@ -61,11 +61,15 @@ __device__ inline T greater(T a, T b) {
 // Where a thread is.
 
 __device__ inline i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
-__device__ inline i64 thread_count() { return i64(gridDim.x) * blockDim.x; }
-__device__ inline i64 warp_index() { return thread_index() / WARP_SIZE; }
-__device__ inline i64 warp_count() { return thread_count() / WARP_SIZE; }
-__device__ inline int warp_in_block() { return threadIdx.x / WARP_SIZE; }
 __device__ inline int lane_index() { return threadIdx.x % WARP_SIZE; }
+
+// The shuffle changes no value, but tells the compiler that all lanes agree. Whatever follows from
+// the warp's number then needs one register for the warp, and no code for divergence.
+__device__ inline int warp_in_block() { return __shfl_sync(FULL_WARP, threadIdx.x / WARP_SIZE, 0); }
+
+__device__ inline i64 warp_index() {
+  return i64(blockIdx.x) * (blockDim.x / WARP_SIZE) + warp_in_block();
+}
 
 // Binary search.
 

@@ -38,10 +38,10 @@ __device__ inline Candidate<Real> block_farthest(Candidate<Real> own, i64 round)
   __shared__ i32 indices[2][MAX_THREADS / WARP_SIZE];
   own = warp_farthest(own);
   if (blockDim.x == WARP_SIZE) return own;
-  const int buffer = round & 1;
+  const int buffer = round & 1, own_warp = warp_in_block();
   if (lane_index() == 0) {
-    distances[buffer][warp_in_block()] = own.distance;
-    indices[buffer][warp_in_block()] = own.index;
+    distances[buffer][own_warp] = own.distance;
+    indices[buffer][own_warp] = own.index;
   }
   __syncthreads();
   const int warp = lane_index() % (blockDim.x / WARP_SIZE);
