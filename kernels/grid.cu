@@ -72,18 +72,46 @@ __global__ void pack_points(const Real* __restrict__ points, const i64* __restri
   reinterpret_cast<Point<Real>*>(packed)[position] = load_point(points, row);
 }
 
-// A warp owns one box of `level`, and reads only the level below, which an earlier launch wrote.
 template <class Real>
-__global__ void bound_level(const Real* __restrict__ packed, i32 count, i32 level, Real* bounds) {
-  const i64 box = warp_index();
-  if (box >= boxes_in_level(count, level)) return;
-  Box<Real>* boxes = reinterpret_cast<Box<Real>*>(bounds);
-  // Spare lanes repeat the last part, which changes no bound.
-  const i32 part = lesser(i32(thread_index()), boxes_in_level(count, level - 1) - 1);
-  Box<Real> own;
-  if (level == 1) own.low = own.high = reinterpret_cast<const Point<Real>*>(packed)[part];
-  else own = boxes[first_box_of_level(count, level - 1) + part];
-  const Box<Real> all = {{warp_min(own.low.x), warp_min(own.low.y), warp_min(own.low.z), 0},
-                         {warp_max(own.high.x), warp_max(own.high.y), warp_max(own.high.z), 0}};
-  if (lane_index() == 0) boxes[first_box_of_level(count, level) + box] = all;
+__device__ inline Box<Real> widened(const Box<Real>& box, const Point<Real>& point) {
+  const auto& [low, high] = box;
+  return {{lesser(low.x, point.x), lesser(low.y, point.y), lesser(low.z, point.z), 0},
+          {greater(high.x, point.x), greater(high.y, point.y), greater(high.z, point.z), 0}};
+}
+
+template <class Real>
+__device__ inline Box<Real> warp_bounds(const Box<Real>& own) {
+  return {{warp_min(own.low.x), warp_min(own.low.y), warp_min(own.low.z), 0},
+          {warp_max(own.high.x), warp_max(own.high.y), warp_max(own.high.z), 0}};
+}
+
+// A thread owns one box of level 1, a warp one of level 2, and a block one of level 3. Spare lanes
+// repeat the last point or box, which changes no bound.
+template <class Real>
+__global__ void __launch_bounds__(WARP_SIZE * WARP_SIZE)
+    bound_points(const Real* __restrict__ packed, i32 count, Real* __restrict__ bounds) {
+  __shared__ Box<Real> of_warp[WARP_SIZE];
+  const Point<Real>* points = reinterpret_cast<const Point<Real>*>(packed);
+  const auto store = [&](int level, i64 box, const Box<Real>& found) {
+    if (box >= boxes_in_level(count, level)) return;
+    reinterpret_cast<Box<Real>*>(bounds)[first_box_of_level(count, level) + box] = found;
+  };
+  const int warp = warp_in_block(), lane = lane_index();
+  const i32 first_warp = blockIdx.x * WARP_SIZE;
+  const int last_warp = boxes_in_level(count, 2) - 1 - first_warp;
+  if (warp <= last_warp) {
+    const auto point = [&](int nth) {
+      return points[lesser(i32(thread_index()) * WARP_SIZE + nth, count - 1)];
+    };
+    Box<Real> own{point(0), point(0)};
+#pragma unroll 4
+    for (int nth = 0; nth < WARP_SIZE; ++nth) own = widened(own, point(nth));
+    store(1, thread_index(), own);
+    own = warp_bounds(own);
+    if (lane == 0) store(2, first_warp + warp, of_warp[warp] = own);
+  }
+  __syncthreads();
+  if (warp > 0) return;
+  const Box<Real> all = warp_bounds(of_warp[lesser(lane, last_warp)]);
+  if (lane == 0) store(3, blockIdx.x, all);
 }

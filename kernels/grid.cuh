@@ -153,15 +153,8 @@ struct Runs {
   }
 };
 
-// Eighteen lanes search at once, one for each edge.
-template <class Real>
-__device__ inline Runs find_runs(const Grid<Real>& grid, i64 key) {
-  const int lane = lane_index();
-  Runs runs = {};
-  if (lane < 2 * NUM_RUNS) {
-    const i64 edge_key = key_of_run(key, lane / 2, grid.bits) + (lane % 2 ? 2 : -1);
-    runs.edge = keys_below(grid.sorted.keys, grid.sorted.count, edge_key);
-  }
+__device__ inline Runs runs_from_edges(i32 edge) {
+  Runs runs = {edge};
 #pragma unroll
   for (int run = 0; run < NUM_RUNS; ++run) {
     const i32 begin = runs.begin(run);
@@ -170,6 +163,25 @@ __device__ inline Runs find_runs(const Grid<Real>& grid, i64 key) {
     runs.total += runs.end(run) - begin;
   }
   return runs;
+}
+
+// Eighteen lanes search at once, one for each edge.
+template <class Real>
+__device__ inline Runs find_runs(const Grid<Real>& grid, i64 key) {
+  const int lane = lane_index();
+  i32 edge = 0;
+  if (lane < 2 * NUM_RUNS) {
+    const i64 edge_key = key_of_run(key, lane / 2, grid.bits) + (lane % 2 ? 2 : -1);
+    edge = keys_below(grid.sorted.keys, grid.sorted.count, edge_key);
+  }
+  return runs_from_edges(edge);
+}
+
+// One of `num_pieces` equal pieces of the candidates, which follow each other in position.
+__device__ inline Runs piece_of_runs(const Runs& runs, i64 piece, i64 num_pieces) {
+  const i32 begin = runs.position(i32(runs.total * piece / num_pieces));
+  const i32 end = runs.position(i32(runs.total * (piece + 1) / num_pieces));
+  return runs_from_edges(lesser(greater(runs.edge, begin), end));
 }
 
 // The whole warp calls `search(position, query, runs)` for each of the queries that it owns.
@@ -246,7 +258,7 @@ __device__ inline void for_each_neighbor(const Grid<Real>& grid, const Runs& run
       grid, runs, [&](const Box<Real>& box, i32, i32) { return ball.touches(box); },
       [&](i32 position, bool present) {
         const Point<Real> point = grid.sorted.points[present ? position : 0];
-        visit(position, point, present && ball.accepts(point));
+        visit(position, point, present & ball.accepts(point));  // No branch, so loads overlap.
       });
 }
 
@@ -264,7 +276,7 @@ __device__ inline i32 count_in_ball(const Grid<Real>& grid, const Runs& runs,
       },
       [&](i32 position, bool present) {
         const Point<Real> point = grid.sorted.points[present ? position : 0];
-        count += present && ball.accepts(point);
+        count += present & ball.accepts(point);
       });
   return warp_sum(count);
 }

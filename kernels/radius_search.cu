@@ -2,6 +2,7 @@
 //
 // A warp owns a few consecutive queries in key order, and is the only writer of their rows. Both
 // passes apply the same test to the same candidates, so a row is filled exactly to its end.
+// Where a few queries search many points, `walk_pieces` makes both passes instead.
 #include "grid.cuh"
 #include "sort_rows.cuh"
 
@@ -66,4 +67,35 @@ __global__ void fill_rows(GRID_PARAMETERS(Real), const i64* __restrict__ query_k
     // The sign of the difference adds into a rank in fewer instructions than a comparison does.
     warp_write_sorted(collected, length, [](i32 a, i32 b) { return u32(a - b) >> 31; }, write);
   });
+}
+
+// A warp owns one of the `crew` pieces of a query's candidates. A row is its pieces laid end to
+// end, in the order that `fill_rows` finds. Without `piece_splits` it only counts.
+template <class Real, class Index>
+__global__ void walk_pieces(GRID_PARAMETERS(Real), const i64* __restrict__ query_keys,
+                            const Real* __restrict__ query_points, i32 num_queries,
+                            const Real* __restrict__ limits, i32 limit_step, i32 metric,
+                            i32 first_excluded, i64 crew, i64* __restrict__ counts,
+                            const i64* __restrict__ piece_splits, Index* __restrict__ indices,
+                            Real* __restrict__ scores) {
+  const Grid<Real> grid = GRID_FROM_PARAMETERS(Real);
+  const SortedPoints<Real> queries(query_keys, query_points, num_queries);
+  const i64 position = warp_index() / crew, member = warp_index() % crew;
+  if (position >= num_queries) return;
+  const Point<Real> query = queries.points[position];
+  const Runs runs = piece_of_runs(find_runs(grid, queries.keys[position]), member, crew);
+  const Ball<Real> ball{query, limits[query.row * limit_step], metric};
+  const i32 excluded = first_excluded < 0 ? -1 : first_excluded + query.row;
+  const i64 piece = query.row * crew + member;
+
+  i64 end = piece_splits ? piece_splits[piece] : 0;
+  for_each_neighbor(grid, runs, ball, [&](i32, Point<Real> point, bool accepted) {
+    const bool takes = accepted && point.row != excluded;
+    const u32 takers = warp_ballot(takes);
+    const i64 place = end + rank_in_ballot(takers);
+    end += __popc(takers);
+    if (takes && indices) indices[place] = point.row;
+    if (takes && scores) scores[place] = pair_score(point, query, metric);
+  });
+  if (!piece_splits && lane_index() == 0) counts[piece] = end;
 }

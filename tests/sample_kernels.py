@@ -13,6 +13,7 @@ from raggedpc._backends.cuda import launcher
 def sample_sources():
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(Path(__file__).parent / "kernels", folder, dirs_exist_ok=True)
-        shutil.copy(launcher.source_folder() / "common.cuh", folder)
+        for header in launcher.source_folder().glob("*.cuh"):
+            shutil.copy(header, folder)
         with mock.patch.object(launcher, "_SOURCE_FOLDERS", (Path(folder),)):
             yield Path(folder)

@@ -1,25 +1,37 @@
 """Inputs that reach each path of the CUDA grid's kernels, on both sides of its thresholds."""
 
+import itertools
 import sys
 
 import numpy as np
 import pytest
 
 import raggedpc
+from raggedpc._backends.cuda import radius_search
+from raggedpc._backends.cuda.launcher import WARP_SIZE, Kernel
 from raggedpc._backends.cuda.sort_rows import sort_rows
 from raggedpc._backends.protocol.pairs import Pairs
 from tests import backends
 from tests.backends import host
+from tests.sample_kernels import sample_sources
 
 # Around the longest ranked row, the longest row of one warp, and one, two and four tiles.
 ROW_LENGTHS = (0, 1, 2, 31, 33, 96, 97, 0, 255, 256, 257, 2047, 2048, 2049, 4096, 4097, 9000)
 DTYPES = ((np.float32, np.int32), (np.float64, np.int64))
+
+sort_in_turn = Kernel("sorting.cu", "sort_in_turn")
 
 
 @pytest.fixture(params=[backends.EMULATED, backends.CUDA])
 def device(request):
     with backends.activated(request.param) as active:
         yield active
+
+
+@pytest.fixture(params=["whole", "pieces"])
+def _both_ways_of_filling(request, monkeypatch):
+    if request.param == "whole":
+        monkeypatch.setattr(radius_search, "BUSY_WARPS", 0)
 
 
 def scores_of(points, query, metric):
@@ -57,6 +69,16 @@ def test_rows_of_every_length_are_sorted(device, real, index, key):
         np.testing.assert_array_equal(host(result.scores), scores[order])
 
 
+@pytest.mark.parametrize("length", [40, 200])
+def test_a_warp_may_overwrite_the_entries_that_it_has_sorted(device, length):
+    rows = np.random.default_rng(5).permutation(3 * length).reshape(3, -1).astype(np.int32)
+    found = device.array(np.zeros_like(rows))
+    with sample_sources():
+        sort_in_turn(device.array(rows), *rows.shape, found, blocks=1, block_size=WARP_SIZE)
+    np.testing.assert_array_equal(host(found), np.sort(rows))
+
+
+@pytest.mark.usefixtures("_both_ways_of_filling")
 @pytest.mark.parametrize(("real", "index"), DTYPES)
 def test_rows_of_every_length_are_filled_in_index_order(device, real, index):
     x = np.random.default_rng(1).permutation(max(ROW_LENGTHS)) + 1.0
@@ -68,6 +90,7 @@ def test_rows_of_every_length_are_filled_in_index_order(device, real, index):
     np.testing.assert_array_equal(host(found.distances), x[host(found.indices)])
 
 
+@pytest.mark.usefixtures("_both_ways_of_filling")
 @pytest.mark.parametrize("metric", ["L2", "L1", "Linf"])
 @pytest.mark.parametrize("one_radius", [False, True])
 def test_boxes_agree_with_the_test_of_each_point(device, metric, one_radius):
@@ -81,6 +104,20 @@ def test_boxes_agree_with_the_test_of_each_point(device, metric, one_radius):
     assert host(cloud.count_neighbors(radii, **arguments)).tolist() == list(map(len, expected))
     found = cloud.radius_search(radii, order="any", **arguments)
     assert list(map(sorted, backends.rows(found))) == expected
+
+
+@pytest.mark.parametrize("radius", [0.01, 0.3])
+def test_chunks_filled_in_pieces_keep_the_order_of_whole_rows(device, radius):
+    rng = np.random.default_rng(4)
+    cloud = device.cloud([rng.random((size, 3)) for size in (5, 0, 3100)], np.float32)
+    arguments = {"order": "any", "exclude_self": True}
+    index = cloud.build_index(radius)
+    whole = index.radius_search(radius, **arguments)
+    max_pairs = min(len(whole.indices) // 4, 5000)
+    chunks = itertools.islice(index.iter_radius_search(radius, max_pairs=max_pairs, **arguments), 2)
+    found = [row for chunk in chunks for row in backends.rows(chunk)]
+    assert 5 < len(found) < 2000
+    assert found == backends.rows(whole)[: len(found)]
 
 
 def test_boxes_that_span_two_clouds_count_only_their_own(device):

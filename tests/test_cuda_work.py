@@ -142,6 +142,17 @@ def test_priorities_along_a_line_are_finished_on_the_device(emulated):
     assert large.max_thread_work <= large.work / 100  # A whole block shares it.
 
 
+def test_a_huge_row_is_counted_and_filled_by_many_warps(emulated):
+    costs = []
+    for size in (10 * SMALL, 10 * LARGE):
+        cloud = emulated.cloud([np.random.default_rng(0).random((size, 3))], np.float32)
+        query = emulated.array([[0.5, 0.5, 0.5]], np.float32)
+        search = {"queries": query, "order": "any", "index_dtype": "int32"}
+        costs.append(cost_of(emulated, cloud.radius_search, 0.5, **search))
+    assert_linear(*costs)
+    assert_bounded_threads(*costs)
+
+
 def test_a_huge_row_is_sorted_by_many_blocks(emulated):
     costs = []
     for size in (10 * SMALL, 10 * LARGE):

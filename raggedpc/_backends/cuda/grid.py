@@ -20,7 +20,7 @@ _QUERIES_PER_WARP = 4
 _cell_keys = Kernel("grid.cu", "cell_keys", REALS)
 _codes_in_cells = Kernel("grid.cu", "codes_in_cells", REALS)
 _pack_points = Kernel("grid.cu", "pack_points", REALS)
-_bound_level = Kernel("grid.cu", "bound_level", REALS)
+_bound_points = Kernel("grid.cu", "bound_points", REALS)
 
 
 class SortedPoints(NamedTuple):
@@ -123,8 +123,9 @@ def _pack(points: Array, keys: Array, order: Array) -> SortedPoints:
 
 def _bound(packed: Array) -> Array:
     count = len(packed)
-    widths = {level: -(-count // WARP_SIZE**level) for level in range(1, _BOX_LEVELS + 1)}
-    boxes = namespace(packed).empty((sum(widths.values()), 2, 4), packed.dtype)
-    for level, width in widths.items():
-        _bound_level[packed.dtype](packed, np.int32(count), np.int32(level), boxes, warps=width)
+    widths = [-(-count // WARP_SIZE**level) for level in range(1, _BOX_LEVELS + 1)]
+    boxes = namespace(packed).empty((sum(widths), 2, 4), packed.dtype)
+    _bound_points[packed.dtype](
+        packed, np.int32(count), boxes, blocks=widths[-1], block_size=WARP_SIZE**2
+    )
     return boxes

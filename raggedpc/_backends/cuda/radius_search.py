@@ -1,18 +1,25 @@
 """Radius search on a GPU: count, allocate, fill. See ``kernels/radius_search.cu``."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from raggedpc._backends.cuda.grid import Grid, build_grid, sort_by_cell
 from raggedpc._backends.cuda.launcher import INDICES, REALS, Kernel
-from raggedpc._backends.cuda.sort_rows import sort_long_rows
+from raggedpc._backends.cuda.sort_rows import sort_long_rows, sort_rows
 from raggedpc._backends.pairs import allocate_pairs
 from raggedpc._backends.protocol.pairs import METRICS, Pairs, Queries
 from raggedpc._basics.devices import Array, device_of, namespace, on_own_device
 
+# Warps share a query only while they are fewer than this, about what the largest GPUs run at once.
+BUSY_WARPS = 8192
+# A warp's piece of a query that has every point as a candidate.
+_POINTS_PER_PIECE = 1024
+
 _count_rows = Kernel("radius_search.cu", "count_rows", REALS)
 _fill_rows = Kernel("radius_search.cu", "fill_rows", REALS, INDICES)
+_walk_pieces = Kernel("radius_search.cu", "walk_pieces", REALS, INDICES)
 
 
 class _Index(NamedTuple):
@@ -29,7 +36,7 @@ class _Index(NamedTuple):
 
 class _Search(NamedTuple):
     arguments: tuple[Any, ...]
-    """The grid, the sorted queries and their test: how both kernels' parameters begin."""
+    """The grid, the sorted queries and their test: how all kernels' parameters begin."""
     num_warps: int
 
 
@@ -51,6 +58,12 @@ def radius_search(
     dtype = index.points.dtype
     # With one radius, a crowded cell yields so many pairs that there is little to skip.
     search = _prepare(index, queries, tight_boxes=len(queries.limits) > 1)
+    num_queries = len(queries.points)
+    crew = min(BUSY_WARPS // num_queries, len(index.points) // max(num_queries, _POINTS_PER_PIECE))
+    if crew > 1:
+        pairs = _search_in_pieces(search, queries, crew, index_dtype, with_scores)
+        return sort_rows(pairs, False) if by_index else pairs
+
     counts = _count(search, queries)
     longest_on_device = counts.max() if by_index else 0
     pairs = allocate_pairs(counts, index_dtype, dtype if with_scores else None)
@@ -59,7 +72,7 @@ def radius_search(
     longest = int(longest_on_device)  # The GPU is idle: the wait for the total has just ended.
     _fill_rows[dtype, index_dtype](
         *search.arguments,
-        np.int32((queries.first_point or 0) if queries.exclude_self else -1),
+        _first_excluded(queries),
         by_index,
         index.points,
         pairs.row_splits,
@@ -69,6 +82,25 @@ def radius_search(
     )
     sort_long_rows(pairs, False, longest)
     return pairs
+
+
+def _search_in_pieces(
+    search: _Search, queries: Queries, crew: int, index_dtype: np.dtype[Any], with_scores: bool
+) -> Pairs:
+    """Unsorted rows, each counted and filled by `crew` warps."""
+    dtype = queries.points.dtype
+    counts = namespace(queries.points).empty(len(queries.points) * crew, np.int64)
+    arguments = *search.arguments, _first_excluded(queries), crew, counts
+    walk = partial(_walk_pieces[dtype, index_dtype], *arguments, warps=len(counts))
+    walk(None, None, None)
+    pieces = allocate_pairs(counts, index_dtype, dtype if with_scores else None)
+    if len(pieces.indices):
+        walk(pieces.row_splits, pieces.indices, pieces.scores)
+    return pieces._replace(row_splits=pieces.row_splits[::crew].copy())
+
+
+def _first_excluded(queries: Queries) -> np.int32:
+    return np.int32((queries.first_point or 0) if queries.exclude_self else -1)
 
 
 def _prepare(index: _Index, queries: Queries, *, tight_boxes: bool) -> _Search:
