@@ -19,6 +19,7 @@ EXAMPLES = (aerial_clusters, kpconv_pyramid, point_transformer, pointrcnn_poolin
 
 
 def kitti(ending):
+    pytest.importorskip("webencodings")
     return [str(scans.path(f"lidar/kitti_{number:06d}{ending}")) for number in (0, 1)]
 
 

@@ -21,7 +21,7 @@ from raggedpc.datasets import SimulatedLidar, simulated_lidar
 _REQUIRED = ("numpy", "numba", "awkward")
 _EXTRAS = {
     "io": ("laspy", "lazrs", "pyarrow", "lzf", "webencodings"),
-    "viz": ("plotly",),
+    "viz": ("k3d", "matplotlib"),
     "dask": ("dask", "distributed"),
     "torch": ("torch",),
 }
