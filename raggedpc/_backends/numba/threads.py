@@ -1,8 +1,11 @@
 """Running serial kernels on a pool of threads that survives a fork."""
 
 import contextlib
+import functools
 import itertools
 import os
+import sys
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -20,7 +23,7 @@ _SPANS_PER_THREAD = 4
 _MAX_POOL_SIZE = 1024
 
 _Item = TypeVar("_Item")
-_pool: ThreadPoolExecutor
+_Jobs = deque[Callable[[], Any]]
 
 
 def threads_for(work: int) -> int:
@@ -30,33 +33,26 @@ def threads_for(work: int) -> int:
     return min(get_num_threads(), work // MIN_WORK_PER_THREAD)
 
 
-def run_workers(worker: Callable[[], Any], threads: int) -> None:
-    """Call `worker` in this thread and in up to `threads - 1` others.
+def for_each(task: Callable[[_Item], Any], items: Sequence[_Item], threads: int) -> None:
+    """Call `task(item)` once for each item, in any order. After an error or Ctrl-C, none starts.
 
-    Workers take their jobs from a shared supply, so any one of them can finish the whole task:
-    one that has not started by then is cancelled.
+    This thread can do them all, so it waits only for the other threads that have begun.
     """
-    others: list[Future[Any]] = []
-    with contextlib.suppress(RuntimeError):  # the interpreter is exiting, and starts no threads
-        others.extend(_pool.submit(worker) for _ in range(threads - 1))
+    jobs: _Jobs = deque(functools.partial(task, item) for item in items)
+    # Our own futures: a pool that cannot start a thread returns none, but may still run the call.
+    others: list[Future[None]] = [Future() for _ in range(min(threads, len(jobs)) - 1)]
+    flushes = _flushes_denormals()
     try:
-        worker()
+        with contextlib.suppress(RuntimeError):  # out of threads, or the interpreter is exiting
+            for other in others:
+                _pool(flushes).submit(_help, jobs, flushes, other)
+        _work(jobs)
     finally:
+        jobs.clear()
         errors = [other.exception() for other in others if not other.cancel()]
     for error in errors:
         if error is not None:
             raise error
-
-
-def for_each(task: Callable[[_Item], Any], items: Sequence[_Item], threads: int) -> None:
-    """Call `task(item)` once for each item, in any order."""
-    tickets = itertools.count()
-
-    def worker() -> None:
-        while (ticket := next(tickets)) < len(items):
-            task(items[ticket])
-
-    run_workers(worker, min(threads, len(items)))
 
 
 def for_spans(task: Callable[[int, int], Any], count: int, work: int) -> None:
@@ -85,11 +81,40 @@ def _run_spans(task: Callable[[int, int], Any], bounds: list[int], threads: int)
     for_each(lambda span: task(*span), spans, threads)
 
 
-def _new_pool() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(_MAX_POOL_SIZE, thread_name_prefix="raggedpc")
+def _work(jobs: _Jobs) -> None:
+    while jobs:
+        try:
+            job = jobs.popleft()
+        except IndexError:  # another thread took the last one
+            return
+        job()
 
 
-_new_pool()
+def _help(jobs: _Jobs, flushes: bool, outcome: Future[None]) -> None:
+    # A row that is counted with denormals and filled without them would not fit.
+    if flushes != _flushes_denormals() or not outcome.set_running_or_notify_cancel():
+        return
+    try:
+        _work(jobs)
+    except BaseException as error:
+        jobs.clear()
+        outcome.set_exception(error)
+    else:
+        outcome.set_result(None)
+
+
+def _flushes_denormals() -> bool:
+    """A setting of each thread, which `torch.set_flush_denormal` and some libraries change."""
+    return sys.float_info.min / 2 == 0
+
+
+@functools.cache
+def _pool(flushes: bool) -> ThreadPoolExecutor:
+    """One for each setting, since a POSIX thread takes it from the thread that starts it."""
+    return ThreadPoolExecutor(_MAX_POOL_SIZE, thread_name_prefix="raggedpc")
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_new_pool)  # the parent's threads do not exist in a child
+    os.register_at_fork(
+        after_in_child=_pool.cache_clear
+    )  # a child has none of its parent's threads
