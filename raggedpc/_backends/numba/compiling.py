@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
 
 from raggedpc._basics.devices import Array
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_SIBLING_IMPORT = re.compile(r"^from raggedpc\._backends\.numba(?:\.(\w+)| import ([\w, ]+))", re.M)
+_BACKENDS = Path(__file__).parents[1]
+_BACKEND_IMPORT = re.compile(r"^from raggedpc\._backends\.([\w.]+) import (\([^)]*\)|.*)", re.M)
 
 
 def helper(function: Callable[..., Any]) -> Any:
@@ -41,7 +42,8 @@ def kernel(function: Callable[..., Any]) -> Any:
     Without reference counting, slices are free and threads share no atomic counters.
     """
     dispatcher = numba.njit(function, _nrt=False, **_OPTIONS)
-    with contextlib.suppress(RuntimeError):  # nowhere to write: compile anew in each process
+    # With nowhere to write, or no source to read, each process compiles anew.
+    with contextlib.suppress(RuntimeError, OSError):
         dispatcher._cache = _Cache(function)
     return dispatcher
 
@@ -54,23 +56,54 @@ def readonly(array: Array) -> Array:
 
 
 class _Cache(FunctionCache):
-    """Numba's cache, keyed also by the files that a kernel takes helpers from."""
+    """Numba's cache, keyed also by the files that a kernel takes helpers and constants from."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # Read at import: by the first call, an upgrade may have replaced the files.
+        self._sources = _digest(Path(function.__code__.co_filename))
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, stamp)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        source = Path(self._py_func.__code__.co_filename)
-        return super()._index_key(signature, codegen), _digest(source)
+        return super()._index_key(signature, codegen), self._sources, numba.__version__
 
     def save_overload(self, signature: Any, result: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk must not fail the call
             super().save_overload(signature, result)
 
 
+class _CheckedFiles(IndexDataCacheFile):
+    """A file that is damaged, unreadable or of another kernel counts as missing.
+
+    Numba numbers its files without a lock, and lists each before it writes it. After a race between
+    processes or a failed write, a key can lead to old code, or to code for other types or CPUs.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, (key, data))
+
+    def load(self, key: Any) -> Any:
+        with contextlib.suppress(Exception):  # a damaged pickle can raise anything
+            saved_key, data = super().load(key) or (None, None)
+            if saved_key == key:
+                return data
+        return None
+
+    def _load_index(self) -> Any:
+        with contextlib.suppress(Exception):
+            return super()._load_index()
+        return {}
+
+
 @functools.cache
 def _digest(source: Path) -> str:
     text = source.read_text(encoding="utf-8")
-    for module, names in _SIBLING_IMPORT.findall(text):
-        for name in [module] if module else names.split(","):
-            text += _digest(Path(__file__).with_name(f"{name.split()[0]}.py"))
+    for module, names in _BACKEND_IMPORT.findall(text):
+        path = _BACKENDS.joinpath(*module.split("."))
+        members = re.findall(r"(\w+)(?: as \w+)?", names)
+        for imported in [path / member for member in members] if path.is_dir() else [path]:
+            text += _digest(imported.with_suffix(".py"))
     return hashlib.sha256(text.encode()).hexdigest()
 
 
