@@ -29,6 +29,7 @@ from raggedpc._backends.numba.prefetch import prefetch
 from raggedpc._backends.numba.threads import for_each, for_spans, threads_for
 from raggedpc._backends.pairs import allocate_pairs
 from raggedpc._backends.protocol.pairs import METRICS, Pairs, Queries
+from raggedpc._basics.coordinates import require_finite
 from raggedpc._basics.devices import Array
 from raggedpc._basics.row_splits import counts_from_splits, spread
 
@@ -65,6 +66,8 @@ class _Output(NamedTuple):
 
 
 def knn(tree: Tree, queries: Queries, k: int, index_dtype: np.dtype[Any]) -> Pairs:
+    # A batch shares its user's array, and a NaN written there since would lead out of the tree.
+    require_finite(queries.points, queries.row_splits, "points")
     first_point = queries.first_point
     typed = _Queries(
         readonly(queries.points),

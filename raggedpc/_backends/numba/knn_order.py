@@ -15,6 +15,8 @@ from raggedpc._backends.numba.simd import LANES
 from raggedpc._basics.devices import Array
 from raggedpc._basics.validation import MAX_INT32
 
+_DICE_FACTOR, _DICE_STEP = np.uint64(6364136223846793005), np.uint64(1442695040888963407)
+
 
 def cut_run(
     coordinates: Array, indices: Array, row_splits: Array, first: int, span: int, shortest: int
@@ -109,11 +111,11 @@ def _select(rows: Array, size: int, wanted: int) -> tuple[Any, int, int]:
     Returns the highest of the `wanted` lowest values, how often it is among them, and how often
     it is among all.
     """
-    side, dice = 0, size
+    side, dice = 0, np.uint64(size)  # unsigned, since LLVM assumes that signed numbers never wrap
     while True:
-        dice = dice * 6364136223846793005 + 1442695040888963407  # sorted input is no worse
-        a = rows[side, (dice >> 40 & 0xFFFFFF) * size >> 24]
-        b = rows[side, (dice >> 16 & 0xFFFFFF) * size >> 24]
+        dice = dice * _DICE_FACTOR + _DICE_STEP  # sorted input is no worse
+        a = rows[side, (np.int64(dice) >> 40 & 0xFFFFFF) * size >> 24]
+        b = rows[side, (np.int64(dice) >> 16 & 0xFFFFFF) * size >> 24]
         c = rows[side, size >> 1]
         pivot = simd.maximum(simd.minimum(a, b), simd.minimum(simd.maximum(a, b), c))
         lower = higher = 0

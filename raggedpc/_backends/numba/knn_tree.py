@@ -19,6 +19,7 @@ from raggedpc._backends.numba.knn_order import cut_run
 from raggedpc._backends.numba.scores import score
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._backends.numba.threads import for_each, threads_for
+from raggedpc._basics.coordinates import require_finite
 from raggedpc._basics.devices import Array
 from raggedpc._basics.validation import MAX_INT32
 
@@ -66,7 +67,8 @@ def build_tree(points: Array, row_splits: Array, shortest: int = LEAF_SIZE) -> T
 
     def load(first: int) -> None:
         run = readonly(points[first : first + _RUN_SIZE].reshape(-1))
-        _split_axes(run, tree.coordinates, first)
+        if not _split_axes(run, tree.coordinates, first):  # written to since the batch was made
+            require_finite(points, row_splits, "points")
 
     def halve(first: int, span: int, shortest: int) -> None:
         cut_run(tree.coordinates, tree.indices, tree.row_splits, first, span, shortest)
@@ -111,11 +113,15 @@ def _allocate(total: int, dtype: np.dtype[Any], row_splits: Array) -> Tree:
 
 
 @kernel
-def _split_axes(flat: Array, coordinates: Array, first: int) -> None:
-    """A call owns the positions of its points, from `first` on."""
+def _split_axes(flat: Array, coordinates: Array, first: int) -> bool:
+    """A call owns the positions of its points, from `first` on. False unless all are finite."""
     x, y, z = coordinates[0, first:], coordinates[1, first:], coordinates[2, first:]
     for at in range(len(flat) // 3):
         x[at], y[at], z[at] = flat[3 * at], flat[3 * at + 1], flat[3 * at + 2]
+    finite = True
+    for at in range(len(flat)):
+        finite &= np.isfinite(flat[at])
+    return finite
 
 
 @kernel
