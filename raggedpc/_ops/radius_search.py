@@ -142,7 +142,7 @@ def plan(
     count = len((points if rows is None else rows).values)
     radii = as_one_or_each(radius, "radius", count, "query", points.device, sign="non-negative")
     # A plain number needs no wait for the GPU.
-    largest = radius if np.isscalar(radius) else radii.max() if len(radii) else 0
+    largest: Any = radius if np.isscalar(radius) else radii.max() if len(radii) else 0
     return float(largest), as_queries(points, rows, radii, metric, exclude_self)
 
 

@@ -7,6 +7,7 @@ that follow each other along z mostly get buckets that do too, and are then read
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from raggedpc._backends.numba.compiling import helper, kernel, readonly
 from raggedpc._backends.numba.simd import leading_zeros
@@ -116,7 +117,7 @@ def _fold(coordinate: float, window: float) -> float:
 def _bucket(hashing: Hashing, x: int, y: int, z: int) -> int:
     mixed = np.uint64(x) * _X + np.uint64(y) * _Y + np.uint64(z >> hashing.column_bits) * _Z
     column = (mixed ^ mixed >> np.uint64(32)) * _STIR >> np.uint64(64 - hashing.bits)
-    return np.int64(column) + (z & (1 << hashing.column_bits) - 1)
+    return int64(column) + (z & (1 << hashing.column_bits) - 1)
 
 
 class BatchGrid:

@@ -7,6 +7,7 @@ loops over a list need no mask for their last vector.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from raggedpc._backends.numba import simd
 from raggedpc._backends.numba.compiling import helper, kernel
@@ -155,4 +156,4 @@ def gather_near(
 @helper
 def gather_inside(points: Array, start: int, stop: int, box: Array, lists: PointLists) -> int:
     """As `gather_near`, for the points in the box or on its faces."""
-    return gather_near(points, start, stop, box, np.int64(LINF), np.float64(0), lists)
+    return gather_near(points, start, stop, box, int64(LINF), np.float64(0), lists)

@@ -8,6 +8,7 @@ decision is final. No kept point is near the few left in doubt, so they are then
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from raggedpc._backends.numba import grid, point_lists, simd
 from raggedpc._backends.numba.compiling import helper, kernel, readonly
@@ -109,7 +110,7 @@ def _lay_out(scratch: _Scratch, hashing: grid.Hashing, slots: Array, priorities:
             slots[at] = at
     else:
         for at in range(len(slots)):
-            slots[at] = grid.bucket_of(hashing, point_lists.point_at(gathered, at), np.int64(0))
+            slots[at] = grid.bucket_of(hashing, point_lists.point_at(gathered, at), int64(0))
         grid.sort_into_buckets(hashing, slots, scratch.splits)
     for at in range(len(slots)):
         slot, row = np.uint32(slots[at]), gathered.rows[at]
@@ -144,7 +145,7 @@ def _visit(
             if tests_left < 0:
                 continue
             if len(visits) > _MAX_WITHOUT_GRID:
-                num_runs = grid.runs_near(hashing, point, np.int64(0), scratch.splits, runs)
+                num_runs = grid.runs_near(hashing, point, int64(0), scratch.splits, runs)
             for run in range(num_runs):
                 if in_doubt:
                     _pass_doubt(points, runs[run, 0], runs[run, 1], point, limit)
@@ -160,7 +161,7 @@ def _pack_unstruck(points: PointLists, block: Array) -> int:
         slot = block[at]
         block[count] = slot
         count += np.uint64(not np.isnan(points.xyz[0, np.uint32(slot)]))
-    return np.int64(count)
+    return int64(count)
 
 
 @helper
@@ -177,7 +178,7 @@ def _strike(points: PointLists, slot: int, stop: int, point: Triple, limit: Any)
     """Lanes past `stop` are real points or padding, so testing them does no harm."""
     while True:  # even an empty run takes one vector, which spares a branch that is hard to predict
         lanes = point_lists.load(points, slot)
-        is_close = point_lists.scores_to(np.int64(L2), lanes, point) < limit
+        is_close = point_lists.scores_to(int64(L2), lanes, point) < limit
         simd.store(points.xyz, (0, slot), simd.select(~is_close, lanes[0], np.nan))
         slot += LANES
         if slot >= stop:
@@ -188,6 +189,6 @@ def _strike(points: PointLists, slot: int, stop: int, point: Triple, limit: Any)
 def _pass_doubt(points: PointLists, start: int, stop: int, point: Triple, limit: Any) -> None:
     for slot in range(start, stop, LANES):
         lanes, rows = point_lists.load(points, slot), simd.load(points.rows, slot)
-        is_close = point_lists.scores_to(np.int64(L2), lanes, point) < limit
+        is_close = point_lists.scores_to(int64(L2), lanes, point) < limit
         marked = simd.minimum(simd.splat(np.int32(-1)) - rows, rows)
         simd.store(points.rows, slot, simd.select(is_close, marked, rows))

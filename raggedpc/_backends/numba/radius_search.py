@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from raggedpc._backends.cells import cell_sizes
 from raggedpc._backends.numba import point_lists, simd
@@ -97,7 +98,7 @@ def _count(walk: Walk, own: int, counts: Array) -> None:
         if leaf.query_start == leaf.query_stop:
             return
         if walk.metric == L2:  # a constant metric leaves no branch in the loop
-            _count_leaf(walk, leaf, np.int64(L2), own, counts)
+            _count_leaf(walk, leaf, int64(L2), own, counts)
         else:
             _count_leaf(walk, leaf, walk.metric, own, counts)
 
@@ -151,7 +152,7 @@ def _pack_plain(walk: Walk, leaf: Leaf, place: int, found: Array, size: int) -> 
     point = point_lists.point_at(walk.queries, place)
     limit = limit_of(walk, walk.queries.rows[place])
     for slot in range(leaf.start, leaf.stop, LANES):
-        scores = point_lists.scores_to(np.int64(L2), point_lists.load(walk.candidates, slot), point)
+        scores = point_lists.scores_to(int64(L2), point_lists.load(walk.candidates, slot), point)
         keep = simd.bits(scores <= limit)
         simd.store(found, size, simd.compress(simd.load(walk.candidates.rows, slot), keep))
         size += simd.popcount(keep)

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from raggedpc._backends.numba import leaf_tape, point_lists, simd
 from raggedpc._backends.numba.compiling import helper, readonly, subroutine
@@ -162,7 +163,7 @@ def _replay(walk: Walk) -> Leaf:
     queries = leaf_tape.read_list(walk.tape, at, walk.query_points, walk.queries)
     candidates = leaf_tape.read_list(walk.tape, at + queries + 1, walk.points, walk.candidates)
     walk.state[_REPLAYED] += queries + candidates + 2
-    return Leaf(np.int64(0), queries, np.int64(0), candidates, np.int64(0))
+    return Leaf(int64(0), queries, int64(0), candidates, int64(0))
 
 
 @helper
@@ -200,8 +201,8 @@ def _next_cloud(walk: Walk) -> Leaf:
             candidates = point_lists.gather_near(
                 walk.points, start, stop, walk.box, walk.metric, walk.largest_limit, walk.candidates
             )
-            return Leaf(np.int64(0), queries, np.int64(0), candidates, np.int64(0))
-    none = np.int64(0)
+            return Leaf(int64(0), queries, int64(0), candidates, int64(0))
+    none = int64(0)
     return Leaf(none, none, none, none, none)
 
 
@@ -222,7 +223,7 @@ def _push(walk: Walk, node: Leaf) -> None:
 @helper
 def _longest_axis(low: Triple, high: Triple) -> int:
     x, y, z = high[0] - low[0], high[1] - low[1], high[2] - low[2]
-    return 2 if z > max(x, y) else np.int64(y > x)
+    return 2 if z > max(x, y) else int64(y > x)
 
 
 @helper
@@ -243,7 +244,7 @@ def _narrow(walk: Walk, node: Leaf, low: Triple, high: Triple) -> Leaf:
             limit = _limit_at(walk, slot)
             least, greatest = min(least, limit), max(greatest, limit)
     if walk.metric == L2:  # a constant metric leaves no branch in the loop
-        return _filter(walk, node, np.int64(L2), (low, high), least, greatest)
+        return _filter(walk, node, int64(L2), (low, high), least, greatest)
     return _filter(walk, node, walk.metric, (low, high), least, greatest)
 
 

@@ -7,6 +7,7 @@ Long buckets are cut again, and one pass of insertion then finishes all the shor
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from raggedpc._backends.numba.compiling import helper, subroutine
 from raggedpc._backends.numba.simd import leading_zeros
@@ -37,7 +38,7 @@ def sort_room(size: int, key_dtype: Any, value_dtype: Any) -> SortRoom:
 def sort_by_key(keys: Array, values: Array, room: SortRoom) -> None:
     """Sort both in place. `values` may be `keys` itself."""
     room.uncut[0, 0], room.uncut[0, 1] = 0, len(keys)
-    waiting = np.int64(len(keys) > _MAX_INSERTION)
+    waiting = int64(len(keys) > _MAX_INSERTION)
     while waiting:
         start, stop = room.uncut[waiting - 1, 0], room.uncut[waiting - 1, 1]
         waiting = _cut(keys[start:stop], values[start:stop], start, room, waiting - 1)
@@ -62,7 +63,7 @@ def _cut(keys: Array, values: Array, offset: int, room: SortRoom, waiting: int) 
     base, span = np.uint64(lowest), np.uint64(highest) - np.uint64(lowest)
     digit_bits = min(64 - leading_zeros(np.uint64(len(keys))), _MAX_DIGIT_BITS)
     shift = np.uint64(max(64 - leading_zeros(span) - digit_bits, 0))
-    counters = room.counters[: np.int64(span >> shift) + 1]
+    counters = room.counters[: int64(span >> shift) + 1]
     for digit in range(len(counters)):
         counters[digit] = 0
     for at in range(len(keys)):
@@ -70,7 +71,7 @@ def _cut(keys: Array, values: Array, offset: int, room: SortRoom, waiting: int) 
         counters[np.uint64(keys[at]) - base >> shift] += 1
     total = 0
     for digit in range(len(counters)):
-        size, counters[digit] = np.int64(counters[digit]), total
+        size, counters[digit] = int64(counters[digit]), total
         if size > _MAX_INSERTION:
             room.uncut[waiting, 0], room.uncut[waiting, 1] = offset + total, offset + total + size
             waiting += 1
