@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import os
 import pickle
@@ -19,9 +20,13 @@ from raggedpc._io.scan import warn
 
 Function = Callable[[RaggedPointCloud], RaggedPointCloud]
 Result = TypeVar("Result")
+OnDone = Callable[[int], None]
 
 _LOOPBACK = "127.0.0.1"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# With this, glibc maps fresh pages for every large array, which doubles the cost of a tile. It is
+# meant for workers that hold data between tasks, and these hold none.
+_TRIM_SETTING = "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_"
 # How many large results may wait for the caller, who takes them one at a time.
 _RESULTS_AHEAD = 4
 
@@ -78,7 +83,7 @@ def connect(client: Any = None, *, workers: int | None = None) -> Iterator[Any]:
 def _local_cluster(workers: int) -> Iterator[Any]:
     """Worker processes that run one task at a time, share the cores, and listen on loopback."""
     threads = str(max(get_num_threads() // workers, 1))
-    with _environment_restored():
+    with _environment_restored(), require("dask.config", "dask").set({_TRIM_SETTING: None}):
         try:
             cluster = require("distributed", "dask").LocalCluster(
                 n_workers=workers,
@@ -118,7 +123,8 @@ def _environment_restored() -> Iterator[None]:
 class Workers:
     """Runs calls on a cluster, and gives their results, errors and warnings to the caller.
 
-    Dask runs a call again if its worker dies, so a call must be safe to repeat.
+    Dask runs a call again if its worker dies, so a call must be safe to repeat. `on_done` gets the
+    position of each call whose result has arrived, and whose inputs are no longer needed.
     """
 
     def __init__(self, client: Any) -> None:
@@ -130,33 +136,47 @@ class Workers:
         """How many calls can run at once."""
         return max(sum(self._client.nthreads().values()), 1)
 
-    def run(self, stage: str, calls: Iterable[Callable[[], Result]]) -> list[Result]:
+    def run(
+        self, stage: str, calls: Iterable[Callable[[], Result]], on_done: OnDone | None = None
+    ) -> list[Result]:
         """The small results of all calls, in order. The first error stops the rest."""
-        futures = self._submit(stage, calls)
+        futures = {future: position for position, future in enumerate(self._submit(stage, calls))}
+        results = {}
         with self._releasing(futures):
-            return [self._received(*reply) for reply in self._client.gather(futures)]
+            for future in require("distributed", "dask").as_completed(
+                futures, loop=self._client.loop
+            ):
+                results[futures[future]] = self._take(future, futures[future], on_done)
+        return [results[position] for position in range(len(results))]
 
-    def stream(self, stage: str, calls: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    def stream(
+        self, stage: str, calls: Iterable[Callable[[], Result]], on_done: OnDone | None = None
+    ) -> Iterator[Result]:
         """The large results of all calls, in order, with only a few in memory at once."""
         futures: deque[Any] = deque()
+        waiting = iter(calls)
         with self._releasing(futures):
-            for call in calls:
-                futures.extend(self._submit(stage, [call]))
-                if len(futures) >= _RESULTS_AHEAD:
-                    yield self._received(*futures.popleft().result())
-            while futures:
-                yield self._received(*futures.popleft().result())
+            for position in itertools.count():
+                more = itertools.islice(waiting, _RESULTS_AHEAD - len(futures))
+                futures.extend(self._submit(stage, more))
+                if not futures:
+                    return
+                yield self._take(futures.popleft(), position, on_done)
 
     def _submit(self, stage: str, calls: Iterable[Callable[[], Any]]) -> list[Any]:
         tasks = [Task(call) for call in calls]
         key = f"raggedpc-{stage}"
         return list(self._client.map(Task.run_with_warnings, tasks, key=key, pure=False))
 
-    def _received(self, result: Result, warnings: list[Warning]) -> Result:
+    def _take(self, future: Any, position: int, on_done: OnDone | None) -> Any:
+        result, warnings = future.result()
+        future.release()  # Or Dask would run the call again if the worker with its result died.
         for warning in warnings:
             if str(warning) not in self._warned:
                 self._warned.add(str(warning))
                 warn(warning)
+        if on_done is not None:
+            on_done(position)
         return result
 
     @contextmanager

@@ -26,7 +26,7 @@ from raggedpc.distributed._rows import (
     one_point_like,
     union,
 )
-from raggedpc.distributed._scratch import Piece, PieceWriter, discard, scratch_folder
+from raggedpc.distributed._scratch import Piece, PieceWriter, discarding, scratch_folder
 from raggedpc.distributed._shuffle import collect, fill_tiles, read_all, to_blocks
 from raggedpc.distributed._survey import INDEX, Survey, as_dataset, load
 from raggedpc.distributed._tiling import Squares, Tile, check_tile_size, reach_of
@@ -106,14 +106,15 @@ def map_tiles(
             )
         tiling = Squares(tile_size, reach_of(halo, survey.form.points.dtype))
         tiles = fill_tiles(survey, tiling, workers, folder, attributes=True)
-        discard(block.piece for block in survey.blocks)
         job = _Job(function, survey.form, survey.starts, tiling.reach, folder)
         # An empty survey is one empty tile, so that the output has the function's attributes.
-        calls = (partial(job.apply, *item) for item in (tiles or {Tile(): []}).items())
-        results = workers.run("tile", calls)
+        tiles = tiles or {Tile(): []}
+        calls = (partial(job.apply, tile, pieces) for tile, pieces in tiles.items())
+        results = workers.run("tile", calls, discarding(tiles.values()))
         form = _output_form(results, survey)
-        blocks = sorted(collect(result.pieces for result in results).items())
-        merged = workers.stream("merge", (partial(_merge, form, pieces) for _, pieces in blocks))
+        blocks = [pieces for _, pieces in sorted(collect(r.pieces for r in results).items())]
+        merges = (partial(_merge, form, pieces) for pieces in blocks)
+        merged = workers.stream("merge", merges, discarding(blocks))
         return target.write(form, merged, union(result.bounds for result in results))
 
 

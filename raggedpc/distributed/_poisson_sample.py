@@ -24,7 +24,7 @@ from raggedpc._io.paths import PathLike, Paths
 from raggedpc._io.scan import Array, Scan
 from raggedpc.distributed._cluster import Workers, connect
 from raggedpc.distributed._output import Output
-from raggedpc.distributed._scratch import Piece, PieceWriter, scratch_folder
+from raggedpc.distributed._scratch import Piece, PieceWriter, discarding, scratch_folder
 from raggedpc.distributed._shuffle import (
     Share,
     collect,
@@ -145,13 +145,14 @@ class _Job:
         priorities = default_priorities(rows.attributes[INDEX], self.seed)
         masks = decide(rows.points, priorities, tile.owns(rows.points), self.radius)
         kept, left = (rows.take(np.flatnonzero(mask)) for mask in masks)
+        with PieceWriter(self.folder) as lasting:
+            by_block = to_blocks(kept, self.starts, lasting)
         with PieceWriter(self.folder) as scratch:
             nearby = {
                 other: scratch.add(kept.take(members))
                 for other, members in self.tiling.members(kept.points)
                 if other != tile
             }
-            by_block = to_blocks(kept, self.starts, scratch)
             return _Report(by_block, nearby, to_tiles(left, self.tiling, scratch))
 
 
@@ -167,7 +168,8 @@ def _rounds(
         all_nearby = [piece for _, _, pieces in turns for piece in pieces]
         if _count(all_left) + _count(all_nearby) <= room:
             turns = [(Tile(), all_left, all_nearby)]
-        reports = workers.run("round", (partial(job.play, *turn) for turn in turns))
+        on_done = discarding([*left, *kept] for _, left, kept in turns)
+        reports = workers.run("round", (partial(job.play, *turn) for turn in turns), on_done)
         yield from (report.kept for report in reports)
         undecided = occupied(report.undecided for report in reports)
         nearby = collect(report.kept_nearby for report in reports)
@@ -186,4 +188,7 @@ def _each_once(rows: Scan) -> Scan:
 
 
 def _pick(block: Block, kept: Sequence[Piece]) -> Scan:
-    return block.read().take(np.sort(read_all(kept).attributes[INDEX]) - block.start)
+    samples = _each_once(read_all(kept))
+    rows = samples.attributes[INDEX] - block.start
+    attributes = {name: data.take(rows, axis=0) for name, data in block.read_attributes().items()}
+    return Scan(samples.points, attributes)

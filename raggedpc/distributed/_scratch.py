@@ -9,7 +9,8 @@ from __future__ import annotations
 import math
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,11 +54,11 @@ class Piece:
     count: int
     columns: tuple[Column, ...]
 
-    def read(self, *, attributes: bool = True) -> Scan:
+    def read(self) -> Scan:
         arrays = {}
         with open(self.path, "rb") as stream:
             stream.seek(self.offset)
-            for name, dtype, shape in self.columns if attributes else self.columns[:1]:
+            for name, dtype, shape in self.columns:
                 data = np.empty(self.count * math.prod(shape) * dtype.itemsize, np.uint8)
                 if stream.readinto(data.data) != len(data):
                     raise OSError(f"the scratch file {self.path} is cut short")
@@ -92,7 +93,22 @@ class PieceWriter:
         return Piece(self._path, offset, len(rows), columns)
 
 
-def discard(pieces: Iterable[Piece]) -> None:
-    """Delete the files that these pieces are in."""
-    for path in {piece.path for piece in pieces}:
-        os.unlink(path)
+def store(rows: Scan, folder: Path) -> Piece:
+    """Write rows to a file of their own."""
+    with PieceWriter(folder) as scratch:
+        return scratch.add(rows)
+
+
+def discarding(inputs: Iterable[Iterable[Piece]]) -> Callable[[int], None]:
+    """Given each task's input: what to call as one ends, to delete the files that none needs."""
+    files = [{piece.path for piece in pieces} for pieces in inputs]
+    readers = Counter(path for paths in files for path in paths)
+
+    def on_done(task: int) -> None:
+        for path in files[task]:
+            readers[path] -= 1
+            if readers[path] == 0:
+                with suppress(OSError):  # It goes with its folder then.
+                    os.unlink(path)
+
+    return on_done

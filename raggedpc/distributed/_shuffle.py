@@ -12,7 +12,7 @@ import numpy as np
 
 from raggedpc._io.scan import Array, Scan, join
 from raggedpc.distributed._cluster import Workers
-from raggedpc.distributed._scratch import Piece, PieceWriter
+from raggedpc.distributed._scratch import Piece, PieceWriter, discarding
 from raggedpc.distributed._survey import INDEX, Block, Survey
 from raggedpc.distributed._tiling import Tile, Tiling
 
@@ -32,7 +32,9 @@ def fill_tiles(
 ) -> dict[Tile, list[Piece]]:
     """Each tile's points and halo in the survey's order, with their indices as an attribute."""
     split = partial(_split_block, tiling, folder, attributes)
-    return occupied(workers.run("split", (partial(split, block) for block in survey.blocks)))
+    calls = (partial(split, block) for block in survey.blocks)
+    inputs = ([b.points, b.attributes] if attributes else [b.points] for b in survey.blocks)
+    return occupied(workers.run("split", calls, discarding(inputs)))
 
 
 def to_tiles(rows: Scan, tiling: Tiling, scratch: PieceWriter) -> dict[Tile, Share]:
@@ -72,7 +74,7 @@ def read_all(pieces: Sequence[Piece]) -> Scan:
 
 
 def _split_block(tiling: Tiling, folder: Path, attributes: bool, block: Block) -> dict[Tile, Share]:
-    rows = block.read(attributes=attributes)
-    indices = np.arange(block.start, block.start + len(rows), dtype=np.int64)
+    indices = np.arange(block.start, block.start + block.points.count, dtype=np.int64)
+    carried = block.read_attributes() if attributes else {}
     with PieceWriter(folder) as scratch:
-        return to_tiles(Scan(rows.points, {**rows.attributes, INDEX: indices}), tiling, scratch)
+        return to_tiles(Scan(block.read_points(), {**carried, INDEX: indices}), tiling, scratch)

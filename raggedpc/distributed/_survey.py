@@ -19,7 +19,7 @@ from raggedpc._io.reading import joined
 from raggedpc._io.scan import Array, Scan, Source, warn
 from raggedpc.distributed._cluster import Workers
 from raggedpc.distributed._rows import as_rows, bounds_of, cast, form_of, one_point_like, union
-from raggedpc.distributed._scratch import Piece, PieceWriter
+from raggedpc.distributed._scratch import Piece, store
 
 INDEX = "survey_index"
 
@@ -37,11 +37,15 @@ class Block:
     """Consecutive points of the survey, from index `start` on."""
 
     start: int
-    piece: Piece
+    points: Piece
+    attributes: Piece  # apart, as a Poisson sample needs them only at the end
     form: Scan
 
-    def read(self, *, attributes: bool = True) -> Scan:
-        return cast(self.piece.read(attributes=attributes), self.form)
+    def read_points(self) -> Array:
+        return cast(self.points.read(), self.form).points
+
+    def read_attributes(self) -> Mapping[str, Array]:
+        return cast(self.attributes.read(), self.form).attributes
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class Survey:
 
     @property
     def num_points(self) -> int:
-        return sum(block.piece.count for block in self.blocks)
+        return sum(block.points.count for block in self.blocks)
 
     @property
     def starts(self) -> Array:
@@ -65,7 +69,8 @@ class _Loaded:
     """A block before its place in the survey is known."""
 
     path: Path
-    piece: Piece
+    points: Piece
+    attributes: Piece
     form: Scan
     metadata: list[Mapping[str, Any]]
     bounds: Array | None
@@ -80,15 +85,18 @@ def load(dataset: Dataset, workers: Workers, folder: Path) -> Survey:
     """Read every file once. Indices need true counts, which a header may not give."""
     files = workers.run("read", (partial(_load_file, each, folder) for each in sources_of(dataset)))
     loaded = [block for file in files for block in file]
-    filled = [block for block in loaded if block.piece.count]
+    filled = [block for block in loaded if block.points.count]
     # A file without points has no say in the attributes or the metadata.
     deciding = filled or loaded[:1]
     if not deciding:
         return Survey([], Scan(np.empty((0, 3)), {}), None, np.empty((0, 3)))
     form = _common_form(deciding)
-    starts = itertools.accumulate((block.piece.count for block in filled), initial=0)
+    starts = itertools.accumulate((block.points.count for block in filled), initial=0)
     return Survey(
-        [Block(start, block.piece, form) for block, start in zip(filled, starts, strict=False)],
+        [
+            Block(start, b.points, b.attributes, form)
+            for b, start in zip(filled, starts, strict=False)
+        ],
         Scan(form.points, form.attributes, _merged_metadata(deciding)),
         union(block.bounds for block in filled),
         np.concatenate([block.sample for block in deciding]),
@@ -96,18 +104,27 @@ def load(dataset: Dataset, workers: Workers, folder: Path) -> Survey:
 
 
 def _load_file(source: Source, folder: Path) -> list[_Loaded]:
-    path, columns, attributes, loaded = source.path, source.columns, source.attributes, []
-    random = np.random.default_rng(0)
-    with PieceWriter(folder) as scratch:
-        chunks = read_chunks(path, _CHUNK_POINTS, columns=columns, attributes=attributes)
-        for batch in _in_blocks(chunks):
-            rows = as_rows(batch)
-            entries = zip(batch.metadata, batch.counts, strict=True)
-            metadata = {repr(entry): entry for entry, count in entries if count or not len(rows)}
-            picks = random.integers(max(len(rows), 1), size=-(-len(rows) // _SAMPLE_STEP))
-            summary = list(metadata.values()), bounds_of(rows), rows.points[picks]
-            loaded.append(_Loaded(path, scratch.add(rows), form_of(rows), *summary))
-    return loaded
+    chunks = read_chunks(
+        source.path, _CHUNK_POINTS, columns=source.columns, attributes=source.attributes
+    )
+    return [_store_block(batch, source.path, folder) for batch in _in_blocks(chunks)]
+
+
+def _store_block(batch: RaggedPointCloud, path: Path, folder: Path) -> _Loaded:
+    rows = as_rows(batch)
+    entries = zip(batch.metadata, batch.counts, strict=True)
+    metadata = {repr(entry): entry for entry, count in entries if count or not len(rows)}
+    # At random, since a fixed step could keep time with the scanner's lines.
+    picks = np.random.default_rng(0).choice(len(rows), -(-len(rows) // _SAMPLE_STEP))
+    return _Loaded(
+        path,
+        store(Scan(rows.points, {}), folder),
+        store(Scan(rows.points[:, :0], rows.attributes), folder),
+        form_of(rows),
+        list(metadata.values()),
+        bounds_of(rows),
+        rows.points[picks],
+    )
 
 
 def _in_blocks(chunks: Iterable[RaggedPointCloud]) -> Iterator[RaggedPointCloud]:

@@ -130,6 +130,7 @@ def test_a_faulty_function_leaves_nothing_behind(run, client, tmp_path, function
     with pytest.raises(error, match=message), raggedpc.use_backend("numpy"):
         run(function, terrain(200))
     assert names_in(tmp_path) == ["in"]
+    client.nthreads()  # A round trip, as releasing goes through the same event loop.
     assert not [key for key in client.futures if key.startswith("raggedpc-")]
 
 

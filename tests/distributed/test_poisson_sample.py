@@ -22,8 +22,8 @@ def rounds(monkeypatch):
     """The number of tasks in each round."""
     sizes, run = [], Workers.run
 
-    def counting(self, stage, calls):
-        results = run(self, stage, calls)
+    def counting(self, stage, calls, on_done=None):
+        results = run(self, stage, calls, on_done)
         if stage == "round":
             sizes.append(len(results))
         return results
@@ -96,8 +96,8 @@ def test_a_killed_worker_changes_nothing(client, tmp_path, monkeypatch, tmp_path
         # Its files are written by then, and its report is lost.
         return lambda: (call(), die_once(marker))[0]
 
-    def with_a_kill(self, stage, calls):
-        return run(self, stage, map(dying_after, calls) if stage == "round" else calls)
+    def with_a_kill(self, stage, calls, on_done=None):
+        return run(self, stage, map(dying_after, calls) if stage == "round" else calls, on_done)
 
     monkeypatch.setattr(Workers, "run", with_a_kill)
     check(terrain(3000), tmp_path, client, 1.0, tile_size=3)

@@ -7,7 +7,7 @@ import pytest
 
 import raggedpc
 from raggedpc import RaggedPointCloud
-from raggedpc.distributed import _survey, map_tiles, poisson_sample
+from raggedpc.distributed import _output, _survey, map_tiles, poisson_sample
 from tests.distributed.support import as_one_cloud, assert_holds, in_files, names_in, terrain
 
 
@@ -111,6 +111,20 @@ def test_an_output_is_replaced_only_when_asked_and_only_by_a_whole_one(client, t
     (folder / "bad.parquet").unlink()
     assert raggedpc.read(operation(folder, output, client, overwrite=True)).num_points
     assert names_in(tmp_path) == ["in", "out.parquet"]
+
+
+def test_scratch_files_go_as_soon_as_they_are_used(client, tmp_path, monkeypatch):
+    left, write = [], _output.Output.write
+
+    def looking(*args):
+        output = write(*args)
+        left.append(names_in(*tmp_path.glob(".*/scratch")))
+        return output
+
+    monkeypatch.setattr(_output.Output, "write", looking)
+    folder = in_files(terrain(99), tmp_path / "in", cuts=[0.5])
+    copy(folder, tmp_path / "out.parquet", client, halo=1)
+    assert left == [[]]
 
 
 def test_scratch_files_go_where_asked_and_paths_are_the_callers(client, tmp_path, monkeypatch):
