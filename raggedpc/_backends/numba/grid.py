@@ -82,9 +82,9 @@ def sort_into_buckets(hashing: Hashing, slots: Array, splits: Array) -> None:
         total += splits[bucket]
         splits[bucket] = total
     for point in range(len(slots)):
-        bucket = np.uint32(slots[point])
-        splits[bucket] -= 1
-        slots[point] = splits[bucket]
+        own = np.uint32(slots[point])
+        splits[own] -= 1
+        slots[point] = splits[own]
 
 
 @helper

@@ -13,7 +13,7 @@ from raggedpc._backends.numba.covariance import (
     write,
 )
 from raggedpc._backends.numba.prefetch import prefetch
-from raggedpc._backends.numba.radius_walk import Leaf, Walk, Walks, next_leaf
+from raggedpc._backends.numba.radius_walk import Leaf, Walk, Walks, longest_list, next_leaf
 from raggedpc._backends.numba.scores import L2
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._backends.numba.threads import for_row_spans
@@ -44,7 +44,7 @@ def describe_balls(points: Array, row_splits: Array, ball: Ball, out: Shapes) ->
     epsilon = float(np.finfo(points.dtype).eps)
 
     def describe(walk: Walk) -> None:
-        scratch = new_neighbors(len(walk.candidates.rows)), new_table(), np.empty(COLUMNS, np.int32)
+        scratch = new_neighbors(longest_list(walk)), new_table(), np.empty(COLUMNS, np.int32)
         _describe_balls(walk, epsilon, *scratch, out)
 
     everyone = Queries(points, row_splits, np.array([ball.limit]), "L2", 0, False)
@@ -88,9 +88,7 @@ def _describe_balls(
     while True:
         leaf = next_leaf(walk)
         is_last = leaf.query_start == leaf.query_stop
-        is_shared = leaf.query_stop - leaf.query_start > _MOST_UNSHARED and _is_one_crowd(
-            walk, leaf
-        )
+        is_shared = _is_one_crowd(walk, leaf)
         for place in range(leaf.query_start, leaf.query_stop):
             if columns == COLUMNS:
                 columns = _flush(table, owners, columns, out)
