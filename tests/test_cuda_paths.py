@@ -8,6 +8,7 @@ import pytest
 
 import raggedpc
 from raggedpc._backends.cuda import radius_search
+from raggedpc._backends.cuda.grid import build_grid
 from raggedpc._backends.cuda.launcher import WARP_SIZE, Kernel
 from raggedpc._backends.cuda.sort_rows import sort_rows
 from raggedpc._backends.protocol.pairs import Pairs
@@ -118,6 +119,20 @@ def test_chunks_filled_in_pieces_keep_the_order_of_whole_rows(device, radius):
     found = [row for chunk in chunks for row in backends.rows(chunk)]
     assert 5 < len(found) < 2000
     assert found == backends.rows(whole)[: len(found)]
+
+
+@pytest.mark.parametrize("size", [1, 33, 1024, 32**3, 32**3 + 1025])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_each_box_is_the_bounds_of_its_points(device, size, dtype):
+    cloud = device.cloud([np.random.default_rng(6).normal(size=(size, 3))], dtype)
+    if device.emulator:
+        device.emulator.order = "forward"  # The warp that joins the others' boxes runs first.
+    with cloud.points.device:
+        grid = build_grid(cloud.points, cloud.row_splits, 0.5, tight_boxes=False)
+    points, boxes = host(grid.sorted.packed)[:, :3], host(grid.boxes)[..., :3]
+    for corner, bound in enumerate((np.minimum, np.maximum)):
+        levels = [bound.reduceat(points, np.arange(0, size, 32**level)) for level in (1, 2, 3)]
+        np.testing.assert_array_equal(boxes[:, corner], np.concatenate(levels))
 
 
 def test_boxes_that_span_two_clouds_count_only_their_own(device):
