@@ -91,10 +91,11 @@ def map_clouds(
 
     Examples
     --------
-    >>> import raggedpc
-    >>> raggedpc.distributed.map_clouds(
-    ...     lambda pc: pc.voxel_downsample(0.1), "sweeps/*.bin", "thinned"
-    ... )  # doctest: +SKIP
+    In a notebook, or under the main guard of a script::
+
+        raggedpc.distributed.map_clouds(
+            lambda pc: pc.voxel_downsample(0.1), "sweeps/*.bin", "thinned"
+        )
     """
     check_function(function)
     dataset, folder = as_dataset(dataset), as_named_path(output, "output")

@@ -85,11 +85,12 @@ def map_tiles(
 
     Examples
     --------
-    >>> import raggedpc
-    >>> raggedpc.distributed.map_tiles(
-    ...     lambda tile: tile.remove_radius_outliers(1.0, 4),
-    ...     "survey/*.laz", "clean.laz", tile_size=250, halo=1.0,
-    ... )  # doctest: +SKIP
+    In a notebook, or under the main guard of a script::
+
+        raggedpc.distributed.map_tiles(
+            lambda tile: tile.remove_radius_outliers(1.0, 4),
+            "survey/*.laz", "clean.laz", tile_size=250, halo=1.0,
+        )
     """
     check_function(function)
     tile_size = as_number(tile_size, "tile_size", sign="positive")

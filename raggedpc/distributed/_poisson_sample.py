@@ -92,8 +92,9 @@ def poisson_sample(
 
     Examples
     --------
-    >>> import raggedpc
-    >>> raggedpc.distributed.poisson_sample("survey/*.laz", "thin.laz", 0.5)  # doctest: +SKIP
+    In a notebook, or under the main guard of a script::
+
+        raggedpc.distributed.poisson_sample("survey/*.laz", "thin.laz", 0.5)
     """
     radius, seed = as_number(radius, "radius", sign="positive"), as_seed(seed)
     if tile_size is not None:
