@@ -22,6 +22,7 @@ from raggedpc._backends.numba.simd import LANES
 from raggedpc._backends.numba.threads import for_each, threads_for
 from raggedpc._backends.numba.tiles import STEPS_PER_POINT, Tile, largest_list, plan_tiles
 from raggedpc._backends.protocol.pairs import METRICS, Queries
+from raggedpc._basics.coordinates import require_finite
 from raggedpc._basics.devices import Array
 from raggedpc._basics.validation import MAX_INT32
 
@@ -73,6 +74,8 @@ class Walks:
     """The tiles of one search, which can be walked any number of times."""
 
     def __init__(self, points: Array, row_splits: Array, queries: Queries) -> None:
+        # A batch shares its user's array, and a NaN written there since would be in no leaf.
+        require_finite(queries.points, queries.row_splits, "points")
         self._points, self._row_splits = readonly(points), readonly(row_splits)
         self._queries = queries
         self._metric, self._limit = METRICS.index(queries.metric), float(queries.limits.max())
