@@ -14,6 +14,7 @@ import click
 from tqdm import tqdm
 
 from raggedpc._basics.errors import USER_ERRORS
+from raggedpc._types.display import printable
 from raggedpc._types.phrases import counted
 
 Entry = Mapping[str, Any]
@@ -49,11 +50,6 @@ def errors_with_flags() -> Iterator[None]:
     except USER_ERRORS as error:
         lines = with_flags(str(error) or type(error).__name__).split("\n")
         raise click.ClickException("\n".join(map(printable, lines))) from error
-
-
-def printable(text: str) -> str:
-    """Text from a file or its name, with nothing that a terminal would act on."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def progress(total: int) -> tqdm[Any]:
