@@ -15,6 +15,7 @@ from raggedpc._backends.numba.scores import L2, score
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._backends.numba.threads import for_each, for_row_spans, threads_for
 from raggedpc._backends.protocol.farthest_point_sample import UNPICKED
+from raggedpc._basics.coordinates import require_finite
 from raggedpc._basics.devices import Array
 from raggedpc._basics.row_splits import counts_from_splits, splits_from_counts
 from raggedpc._basics.validation import MAX_INT32
@@ -25,6 +26,7 @@ POINTS_PER_WALK = 1024
 
 
 def pick_farthest(points: Array, row_splits: Array, starts: Array, pick_splits: Array) -> Array:
+    require_finite(points, row_splits, "points")  # a NaN written since would be no lane's pick
     picks = np.full(pick_splits[-1], UNPICKED, np.int64)
     counts, wanted = counts_from_splits(row_splits), counts_from_splits(pick_splits)
     pruned = counts * wanted > counts * SCANS_PER_BUILD + wanted * POINTS_PER_WALK

@@ -163,7 +163,8 @@ def _count(tree: Tree, queries: _Queries, rows: Array, k: int, path: Path, count
             # A box counts whole, so the query's own point is counted and then taken off.
             own = np.int64(query.excluded >= 0)
             query = Query(query.x, query.y, query.z, query.start, query.stop, -1, query.metric)
-            counts[row] = count_within(tree, query, limit, k + own, path) - own
+            # It is not found if it has been moved since the tree was built.
+            counts[row] = max(count_within(tree, query, limit, k + own, path) - own, 0)
 
 
 @kernel

@@ -78,6 +78,10 @@ def _walks(index: _Index, queries: Queries) -> tuple[Walks, Array | None]:
     rows = None
     if grid is not None and len(queries.points) * _POINTS_PER_QUERY <= len(points):
         rows = grid.rows_near(queries.points, queries.row_splits)
+    if rows is not None and queries.exclude_self:
+        # Counting relies on each point finding itself, even if moved since the grid was built.
+        first = queries.first_point or 0
+        rows = np.union1d(rows, np.arange(first, first + len(queries.points), dtype=rows.dtype))
     if rows is not None:
         points, row_splits = points.take(rows, axis=0), rows.searchsorted(row_splits)
     return Walks(points, row_splits, queries), rows

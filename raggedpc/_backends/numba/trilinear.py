@@ -16,6 +16,7 @@ from raggedpc._backends.numba.simd import LANES, bits, load, store
 from raggedpc._backends.numba.threads import for_each, for_spans, threads_for
 from raggedpc._backends.numba.unpadded import load_within, store_within
 from raggedpc._backends.protocol.trilinear import CORNERS, Placement
+from raggedpc._basics.coordinates import require_finite
 from raggedpc._basics.devices import Array
 
 # Enough points to share many corners, and few enough for the table to stay in the L2 cache.
@@ -95,6 +96,7 @@ def _shares(row_splits: Array, channels: int, threads: int) -> list[tuple[int, i
 
 def _read_only(placement: Placement) -> Placement:
     points, row_splits, origins, sizes = map(readonly, placement[:4])
+    require_finite(points, row_splits, "points")  # a NaN written since would be in no voxel
     return Placement(points, row_splits, origins, sizes, placement.shape, placement.clamp)
 
 
