@@ -6,6 +6,7 @@ import itertools
 import logging
 import os
 import pickle
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS
 _TRIM_SETTING = "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_"
 # How many large results may wait for the caller, who takes them one at a time.
 _RESULTS_AHEAD = 4
+_SECONDS_BETWEEN_CHECKS = 1.0
 
 
 def check_function(function: Any) -> None:
@@ -101,8 +103,26 @@ def _local_cluster(workers: int) -> Iterator[Any]:
                 f"the local workers did not start ({error}); they import the script that starts "
                 'them, so it must be a file, with its work under `if __name__ == "__main__":`'
             ) from error
-        with cluster:
+        with cluster, _kept_at_size(cluster, workers):
             yield cluster
+
+
+@contextmanager
+def _kept_at_size(cluster: Any, workers: int) -> Iterator[None]:
+    """Dask gives up on a dead worker whose restart is slow or fails. With none left, calls hang."""
+    done = threading.Event()
+
+    def replace_lost_workers() -> None:
+        while not done.wait(_SECONDS_BETWEEN_CHECKS):
+            cluster.scale(workers)
+
+    watcher = threading.Thread(target=replace_lost_workers, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()
 
 
 @contextmanager

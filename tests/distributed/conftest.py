@@ -14,5 +14,5 @@ def cluster():
 
 @pytest.fixture
 def client(cluster):
-    cluster.wait_for_workers(2)  # An earlier test may have killed one.
+    cluster.wait_for_workers(2, timeout=120)  # An earlier test may have killed one.
     return cluster

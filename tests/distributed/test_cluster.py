@@ -1,6 +1,8 @@
 import multiprocessing
 import os
+import signal
 import sys
+import time
 
 import pytest
 
@@ -33,3 +35,19 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     (tmp_path / "in.xyz").write_text("0 0 0")
     with pytest.raises(ImportError, match=r"pip install .*\[dask\]"):
         poisson_sample(tmp_path / "in.xyz", tmp_path / "out.xyz", 1.0)
+
+
+def test_a_worker_that_dask_gives_up_on_is_replaced(client):
+    import dask
+
+    def two_others():
+        names = set(client.nthreads())
+        return len(names) == 2 and victim not in names
+
+    victim, pid = client.run(os.getpid).popitem()
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "10ms"}):
+        os.kill(pid, signal.SIGKILL)
+        deadline = time.monotonic() + 120
+        while not two_others() and time.monotonic() < deadline:
+            time.sleep(0.1)
+    assert two_others()
