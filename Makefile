@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Modules are compiled when they are first imported, which spares a minute on those that never are.
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench docs gpu-check
 

@@ -53,9 +53,10 @@ def test_without_files_the_scene_is_called_simulated(small_scene):
     ]
 
 
+@pytest.mark.filterwarnings("ignore:.*finite")
 @pytest.mark.parametrize(("backend", "shown"), [("numba", "Numba"), ("numpy", "NumPy twins")])
 def test_files_get_boxes_laid_over_them(tmp_path, backend, shown):
-    files = {"a.bin": [0, 0.05, 20], "empty.bin": [], "b.bin": [0]}
+    files = {"a.bin": [0, 0.05, 20], "empty.bin": [float("nan")], "b.bin": [0]}
     paths = [write_sweep(tmp_path / name, xs) for name, xs in files.items()]
     output = invoke("demo", *paths, "--backend", backend).output
     assert f"Back end: {shown}" in output

@@ -32,6 +32,7 @@ def fake_cupy(monkeypatch, *, driver, num_devices=0):
         driverGetVersion=lambda: driver,
         runtimeGetVersion=lambda: 13000,
         getDeviceCount=count_devices,
+        getDevice=lambda: 0,
         getDeviceProperties=lambda _: gpu,
     )
     nvrtc = SimpleNamespace(getVersion=lambda: (13, 0))
