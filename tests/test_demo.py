@@ -67,6 +67,12 @@ def test_files_get_boxes_laid_over_them(tmp_path, backend, shown):
     assert counts_of("batch", output) == [4, 6, 3, 4, 6]
 
 
+def test_files_need_not_share_their_attributes(tmp_path):
+    np.save(tmp_path / "bare.npy", np.zeros((2, 3)))
+    output = invoke("demo", write_sweep(tmp_path / "a.bin", [0]), tmp_path / "bare.npy").output
+    assert counts_of("batch", output)[:2] == [3, 5]
+
+
 def test_real_sweeps():
     paths = [scans.path(f"lidar/kitti_00000{number}.bin") for number in (0, 1)]
     assert counts_of("kitti_000001.bin", invoke("demo", *paths).output)[:2] == [120_268, 991_454]

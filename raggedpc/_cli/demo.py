@@ -68,7 +68,7 @@ def _simulated() -> tuple[list[str], RaggedPointCloud, RaggedArray]:
 
 
 def _from_files(files: Sequence[Path]) -> tuple[list[str], RaggedPointCloud, RaggedArray]:
-    clouds = raggedpc.read(list(files))
+    clouds = raggedpc.read(list(files), attributes=[])  # so that any formats mix
     click.echo("Data: your files. No labels are read: car-sized boxes are laid over the points.")
     names = [file.name for file in files]
     if len(names) != len(clouds):  # a file may hold a whole batch
