@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,34 @@ from raggedpc._io.formats.parquet import metadata, schema
 from raggedpc._io.scan import Array, Batch, Scan, Source, Summary, join, warn
 
 _TABLE_CHUNK_ROWS = 1 << 20
+
+
+class _File:
+    """An open file, whose row groups several threads can decode at once."""
+
+    def __init__(self, stream: Any) -> None:
+        self._new_reader = partial(
+            schema.parquet().ParquetFile, stream, page_checksum_verification=True
+        )
+        self.reader = self._new_reader()
+        self.metadata = self.reader.metadata
+
+    def read_groups(self, groups: Array, columns: list[str]) -> Any:
+        """One reader shares out only columns, and the points' column is most of the work."""
+        threads = get_num_threads()
+        shares = min(threads, len(groups))
+
+        def read_share(share: Array) -> Any:
+            reader = self._new_reader(metadata=self.metadata)  # A reader serves one thread.
+            return reader.read_row_groups(share.tolist(), columns, use_threads=threads > shares)
+
+        if shares > 1:
+            first, *others = np.array_split(groups, shares)
+            # No thread can start once the interpreter is exiting.
+            with suppress(RuntimeError), ThreadPoolExecutor(len(others)) as pool:
+                tables = pool.map(read_share, others)
+                return schema.arrow().concat_tables([read_share(first), *tables])
+        return self.reader.read_row_groups(groups.tolist(), columns, use_threads=threads > 1)
 
 
 def read_batch(source: Source, clouds: Sequence[int] | None = None) -> Batch:
@@ -45,28 +75,28 @@ def summarize(source: Source) -> Summary:
 
 
 @contextmanager
-def _open(source: Source) -> Iterator[Any]:
+def _open(source: Source) -> Iterator[_File]:
     errors = (schema.arrow().ArrowException, OSError, KeyError)
     try:
-        with schema.parquet().ParquetFile(source.path, page_checksum_verification=True) as file:
-            yield file
+        with schema.arrow().OSFile(str(source.path)) as stream:
+            yield _File(stream)
     except errors as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise
         raise ValueError(f"the file is truncated, damaged or not Parquet ({error})") from error
 
 
-def _is_stored_batch(file: Any) -> bool:
+def _is_stored_batch(file: _File) -> bool:
     return schema.HEADER_KEY in (file.metadata.metadata or {})
 
 
 class _StoredBatch:
-    def __init__(self, file: Any, source: Source) -> None:
+    def __init__(self, file: _File, source: Source) -> None:
         self._file = file
         points, *others = schema.parse_header(file.metadata.metadata[schema.HEADER_KEY])
         attributes = {field.name: field for field in others}
         self._fields = [points, *(attributes[name] for name in source.pick(list(attributes)))]
-        index = file.read([schema.CLOUD_ID, schema.NUM_POINTS], use_threads=False)
+        index = file.reader.read([schema.CLOUD_ID, schema.NUM_POINTS], use_threads=False)
         self.cloud_ids = index[schema.CLOUD_ID].to_numpy()
         self.counts = index[schema.NUM_POINTS].to_numpy()
         steps = np.diff(self.cloud_ids, prepend=0)
@@ -75,11 +105,12 @@ class _StoredBatch:
                 f"{schema.CLOUD_ID} must count up from 0 without gaps, and {schema.NUM_POINTS} "
                 "cannot be negative"
             )
-        groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
+        groups = [file.metadata.row_group(group) for group in range(file.metadata.num_row_groups)]
+        self._num_groups = len(groups)
         self._group_of_row = np.repeat(np.arange(len(groups)), _rows_in(groups, len(self.counts)))
 
     def read_all(self) -> Batch:
-        scan, texts = self._read_groups(np.arange(self._file.num_row_groups), self.counts)
+        scan, texts = self._read_groups(np.arange(self._num_groups), self.counts)
         return _batch(scan, self.cloud_ids, self.counts, texts)
 
     def read_some(self, clouds: Sequence[int]) -> Batch:
@@ -94,8 +125,8 @@ class _StoredBatch:
     def rows(self) -> Iterator[Scan]:
         cloud: int | None = None
         entry: Mapping[str, Any] = {}
-        starts = np.searchsorted(self._group_of_row, np.arange(self._file.num_row_groups + 1))
-        for group in range(self._file.num_row_groups):
+        starts = np.searchsorted(self._group_of_row, np.arange(self._num_groups + 1))
+        for group in range(self._num_groups):
             rows = slice(starts[group], starts[group + 1])
             counts = self.counts[rows]
             scan, texts = self._read_groups(np.array([group]), counts)
@@ -110,9 +141,7 @@ class _StoredBatch:
     def _read_groups(self, groups: Array, counts: Array) -> tuple[Scan, Array]:
         """The points of these row groups, and the metadata text of each of their rows."""
         columns = [field.column for field in self._fields if field.is_stored]
-        table = self._file.read_row_groups(
-            groups.tolist(), [*columns, schema.METADATA], use_threads=get_num_threads() > 1
-        )
+        table = self._file.read_groups(groups, [*columns, schema.METADATA])
         arrays = {
             field.name: field.from_arrow(table[field.column], counts)
             if field.is_stored
@@ -143,16 +172,16 @@ def _batch(scan: Scan, cloud_ids: Array, counts: Array, texts: Array) -> Batch:
     return Batch(scan, _cloud_splits(cloud_ids, counts), entries)
 
 
-def _read_table(file: Any, source: Source, max_points: int | None) -> Iterator[Scan]:
+def _read_table(file: _File, source: Source, max_points: int | None) -> Iterator[Scan]:
     """Another program's table, with a row per point."""
-    pa, columns = schema.arrow(), file.schema_arrow
+    pa, columns = schema.arrow(), file.reader.schema_arrow
     kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
     numeric = [c.name for c in columns if any(is_kind(c.type) for is_kind in kinds)]
     layout = fields.picked_layout(numeric, source)
     if source.attributes is None and (others := [n for n in columns.names if n not in numeric]):
         warn(f"{source.path}: left out the columns {others}, which do not hold single numbers")
     used = {column: numeric[column] for column in fields.used_columns(layout)}
-    tables = file.iter_batches(max_points or _TABLE_CHUNK_ROWS, columns=list(used.values()))
+    tables = file.reader.iter_batches(max_points or _TABLE_CHUNK_ROWS, columns=list(used.values()))
     for table in tables if file.metadata.num_rows else [columns.empty_table()]:
         # Missing values become NaN.
         arrays = {
