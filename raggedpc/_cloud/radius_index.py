@@ -15,7 +15,7 @@ class RadiusIndex(Displayed):
     """What `RaggedPointCloud.build_index` returns: its three searches, up to one radius.
 
     Each method takes the arguments of the batch's method of the same name, with the index's own
-    radius as the default. It is safe to use from several threads.
+    radius as the default. It is safe to use from several threads. Its constructor is private.
     """
 
     __module__ = "raggedpc"

@@ -60,13 +60,17 @@ class Searcher:
         return backend.count_neighbors(self.index(queries.points.dtype), queries)
 
     @on_own_device
-    def search(self, queries: Queries, layout: Layout) -> Neighbors:
+    def pairs(self, queries: Queries, layout: Layout) -> Pairs:
+        """The rows with their scores, which for L2 are squares."""
         if self._is_trivial(queries):
-            pairs = no_pairs(queries, layout.index_dtype)
-        elif layout.cap is None:
-            pairs = self._all(queries, layout)
-        else:
-            pairs = self._nearest(queries, layout.cap, layout)
+            return no_pairs(queries, layout.index_dtype)
+        if layout.cap is None:
+            return self._all(queries, layout)
+        return self._nearest(queries, layout.cap, layout)
+
+    @on_own_device
+    def search(self, queries: Queries, layout: Layout) -> Neighbors:
+        pairs = self.pairs(queries, layout)
         return as_neighbors(self.points, queries, pairs, layout.with_distances)
 
     def chunks(self, queries: Queries, layout: Layout, max_pairs: Any) -> Iterator[Neighbors]:

@@ -8,8 +8,9 @@ import numpy as np
 from raggedpc._backends import implementation
 from raggedpc._backends.protocol.trilinear import Placement, Trilinear
 from raggedpc._basics.devices import Array, ArrayLike, as_array, namespace, on_own_device
+from raggedpc._basics.grid_shape import as_grid_shape
 from raggedpc._basics.memory import require_memory
-from raggedpc._basics.validation import as_choice, as_integer, as_triples
+from raggedpc._basics.validation import as_choice, as_triples
 from raggedpc._types.ragged_array import RaggedArray
 
 
@@ -44,16 +45,9 @@ def splat(
             f"({len(points.values)},) for one channel, got shape {values.shape}"
         )
     values = values[:, None] if values.ndim == 1 else values
-    placement = _place(points, _as_grid_shape(shape), origin, voxel_size, outside)
+    placement = _place(points, as_grid_shape(shape), origin, voxel_size, outside)
     grid_shape = (len(points), values.shape[1], *placement.shape)
     return _run("splat", placement, values, "values", grid_shape)
-
-
-def _as_grid_shape(shape: Any) -> tuple[int, int, int]:
-    if isinstance(shape, str) or np.shape(shape) != (3,):
-        raise ValueError(f"shape must be the three numbers of voxels (X, Y, Z), got {shape!r}")
-    x, y, z = (as_integer(size, "each entry of shape", minimum=1) for size in shape)
-    return x, y, z
 
 
 def _place(

@@ -9,7 +9,6 @@ from raggedpc._basics.devices import Array, ArrayLike, namespace
 from raggedpc._basics.memory import require_memory
 from raggedpc._basics.row_splits import as_row_splits, rows_of, splits_from_counts, spread
 from raggedpc._basics.validation import MAX_INT32, as_flag, as_integer, as_number
-from raggedpc._ops.queries import no_pairs
 from raggedpc._ops.radius_search import Searcher, as_layout, plan
 from raggedpc._types.ragged_array import RaggedArray
 from raggedpc.compat._caller import Caller, calling, group_by_index
@@ -127,14 +126,15 @@ def fixed_radius_search(
     with calling(points=points, queries=queries) as caller:
         rows = _as_clouds(caller, points, points_row_splits, "points")
         query_rows = _as_clouds(caller, queries, queries_row_splits, "queries")
+        if len(query_rows) != len(rows):
+            raise ValueError(
+                "queries_row_splits must have as many entries as points_row_splits, "
+                f"{len(rows) + 1}, got {len(query_rows) + 1}"
+            )
         _check_table(caller, rows, hash_table_splits, hash_table_index, hash_table_cell_splits)
         same = points is queries and points_row_splits is queries_row_splits
         _, checked = plan(rows, radius, None if same else query_rows, metric, False)
-        searcher = Searcher(rows, radius, reusable=False)
-        if searcher._is_trivial(checked):
-            indices, splits, scores = no_pairs(checked, layout.index_dtype)
-        else:
-            indices, splits, scores = searcher._all(checked, layout)
+        indices, splits, scores = Searcher(rows, radius, reusable=False).pairs(checked, layout)
         if ignore_equal:
             indices, splits, scores = _drop_equal(rows, query_rows, indices, splits, scores)
         if not return_distances:

@@ -222,7 +222,7 @@ POINTS = np.zeros((2, 3), np.float32)
         ({"points_row_splits": [0, 1]}, ValueError, "points_row_splits must"),
         ({"queries_row_splits": [1, 2]}, ValueError, "queries_row_splits must"),
         ({"queries_row_splits": [0.0, 2.0]}, TypeError, "queries_row_splits must be integers"),
-        ({"queries_row_splits": [0, 1, 2]}, ValueError, "queries.*clouds"),
+        ({"queries_row_splits": [0, 1, 2]}, ValueError, "as points_row_splits, 2, got 3"),
         ({"metric": "L3"}, ValueError, "metric must be one of"),
         ({"index_dtype": 6}, ValueError, "index_dtype must be"),
         ({"hash_table_index": [0]}, ValueError, r"hash_table_index must have shape \(2,\)"),

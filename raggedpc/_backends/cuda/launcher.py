@@ -45,7 +45,6 @@ from raggedpc._basics.devices import on_device
 
 REALS = (np.float32, np.float64)
 INDICES = (np.int32, np.int64)
-WORDS = (np.uint8, np.uint16, np.uint32, np.uint64)
 
 WARP_SIZE = 32
 # Eight warps: whole blocks fill a multiprocessor of every supported architecture.
