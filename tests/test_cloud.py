@@ -212,3 +212,27 @@ def test_only_to_moves_data(emulated):
     for device, message in (("gpu", "device must be"), ("cuda:7", "does not exist")):
         with pytest.raises(ValueError, match=message):
             RaggedPointCloud(on_host).to(device)
+
+
+def test_a_nan_among_batch_ids_is_named_by_its_input_row():
+    with pytest.raises(ValueError, match=r"cloud 0, row 0 \(row 1 of points\)"):
+        RaggedPointCloud.from_batch_ids([[0, 0, 0], [np.nan, 0, 0]], [1, 0])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda pc: RaggedPointCloud([[[0, 0, 0]], []]), "use from_list"),
+        (lambda pc: RaggedPointCloud(pc.points, [1, 1]), r"cumsum\(counts\)"),
+        (lambda pc: pc.radius_search([[1], [1, 2]]), "radius must be one rect(?!.*from_list)"),
+        (lambda pc: pc.with_points(pc), r"use \.points(?!.*from_list)"),
+        (lambda pc: pc.knn(1, queries=np.ones((2, 4))), r"\(2, 4\)\. Pass the coordinates alone"),
+        (lambda pc: pc.knn(1, queries=np.ones((1, 2, 3))), r"got \(1, 2, 3\)\.$"),
+        (lambda pc: pc.voxelize(None), "voxel_size must be .* got None"),
+        (lambda pc: pc.with_attributes(a=np.array(["car"], object)), r"astype\(str\)"),
+        (lambda pc: pc.trilinear_splat([1], [[1], 2, 3]), "each entry of shape"),
+    ],
+)
+def test_advice_fits_the_call(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call(RaggedPointCloud([[0, 0, 0]]))

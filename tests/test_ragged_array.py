@@ -74,6 +74,8 @@ def test_padding(ragged):
         ((0, 2), ValueError, "width is 2, but the longest row has 3"),
         (("repeat",), ValueError, "nothing to repeat in row 1"),
         ((np.nan,), ValueError, "does not fit"),
+        ((2**70,), ValueError, "does not fit"),
+        ((1j,), TypeError, "fill must be a number"),
         (("zero",), TypeError, "fill must be a number"),
         ((0, 10**13), MemoryError, "padded array"),
     ],
@@ -109,3 +111,15 @@ def test_bad_counts(backend, counts):
 def test_it_does_not_pass_for_a_rectangular_array():
     with pytest.raises(TypeError, match="not rectangular"):
         np.asarray(RaggedArray([1], [0, 1]))
+
+
+@pytest.mark.parametrize(("dtype", "fill"), [("f4", 1e300), ("f2", 70_000), ("U2", 123)])
+def test_a_fill_is_never_cut_or_made_infinite(dtype, fill):
+    with pytest.raises(ValueError, match="does not fit"):
+        RaggedArray(np.ones(1, dtype), [0, 1, 1]).to_padded(fill)
+
+
+def test_a_fill_may_be_infinite_or_an_array_of_one_number():
+    array = RaggedArray(np.ones(1, "f4"), [0, 1, 1])
+    assert array.to_padded(-np.inf).tolist() == [[1], [-np.inf]]
+    assert array.to_padded(np.array(7)).tolist() == [[1], [7]]

@@ -14,24 +14,32 @@ from raggedpc._basics.devices import (
 )
 
 
-def as_points(value: ArrayLike, name: str, device: str | None = None) -> Array:
-    """`value` as contiguous (N, 3) float32 or float64, never narrowed."""
-    points = as_array(value, name, device)
+def as_points(
+    value: ArrayLike, name: str, device: str | None = None, *, new_batch: bool = False
+) -> Array:
+    """`value` as contiguous (N, 3) float32 or float64, never narrowed.
+
+    Errors speak of attributes and of other constructors only for the points of a `new_batch`.
+    """
+    if_ragged = " For clouds of different sizes, use from_list." if new_batch else ""
+    points = as_array(value, name, device, if_ragged=if_ragged)
     if points.dtype.kind not in "iuf" or points.dtype.itemsize > 8:
         raise TypeError(f"{name} must be float32, float64 or integers, got {points.dtype}")
     if points.shape == (0,):
         points = points.reshape(0, 3)
     if points.ndim != 2 or points.shape[1] != 3:
-        raise ValueError(
-            f"{name} must have shape (N, 3), got {points.shape}.{_shape_advice(points.shape)}"
-        )
+        advice = _shape_advice(points.shape, new_batch)
+        raise ValueError(f"{name} must have shape (N, 3), got {points.shape}.{advice}")
     single = points.dtype.kind == "f" and points.dtype.itemsize <= 4
     with on_device(device_of(points)):
         return points.astype(np.float32 if single else np.float64, copy=False)
 
 
 @on_own_device
-def require_finite(points: Array, row_splits: Array, name: str) -> None:
+def require_finite(
+    points: Array, row_splits: Array, name: str, input_rows: Array | None = None
+) -> None:
+    """`input_rows` tells where the user had each point, if they have been reordered since."""
     xp = namespace(points)
     finite = xp.isfinite(points)
     if finite.all():
@@ -39,21 +47,24 @@ def require_finite(points: Array, row_splits: Array, name: str) -> None:
     row = int(xp.argmin(finite.reshape(-1))) // 3
     splits = to_host(row_splits)
     cloud = int(np.searchsorted(splits, row, side="right")) - 1
+    flat = f"{row} of the batch" if input_rows is None else f"{int(input_rows[row])} of {name}"
     raise ValueError(
-        f"{name} must be finite, but cloud {cloud}, row {row - splits[cloud]} (row {row} of the "
-        f"batch) is {to_host(points[row]).tolist()}. Drop such rows first, as with "
+        f"{name} must be finite, but cloud {cloud}, row {row - splits[cloud]} (row {flat}) "
+        f"is {to_host(points[row]).tolist()}. Drop such rows first, as with "
         "points[np.isfinite(points).all(axis=1)]."
     )
 
 
-def _shape_advice(shape: tuple[int, ...]) -> str:
+def _shape_advice(shape: tuple[int, ...], new_batch: bool) -> str:
     if len(shape) == 3:
-        return " For (clouds, N, 3), use from_list or from_padded."
+        return " For (clouds, N, 3), use from_list or from_padded." if new_batch else ""
     if len(shape) != 2:
         return " A single point is [[x, y, z]]."
     if shape[1] < 3:
         return " For flat data, add a column of zeros."
     transpose = " If each column is a point, transpose it." if shape[0] == 3 else ""
+    if not new_batch:
+        return f" Pass the coordinates alone, as with array[:, :3].{transpose}"
     return (
         " Columns after the third go in attributes, as in RaggedPointCloud(array[:, :3], "
         f'attributes={{"intensity": array[:, 3]}}).{transpose}'

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import re
+import reprlib
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias, TypeVar, cast
@@ -108,17 +109,24 @@ def is_array(value: object) -> bool:
     return hasattr(value, "__dlpack__") or is_cuda(value)
 
 
-def as_array(value: ArrayLike, name: str, device: str | None = None) -> Array:
+def as_array(
+    value: ArrayLike, name: str, device: str | None = None, *, if_ragged: str = ""
+) -> Array:
     """`value` as a C-contiguous array in native byte order, without a copy where possible.
 
     With `device`, numbers and lists are put there, and arrays that live elsewhere are refused.
+    `if_ragged` is the advice for lists of different lengths.
     """
-    array = _unwrap(value, name)
+    array = _unwrap(value, name, if_ragged)
+    if array.dtype.kind == "O":
+        objects = "Python objects. Cast them, as with .astype(float) or .astype(str)."
+        found = objects if array.ndim else reprlib.repr(value)
+        raise TypeError(f"{name} must be an array of numbers, got {found}")
     if array.dtype.kind == "V" and array.dtype.name == "bfloat16":  # the type of ml_dtypes
         with on_device(device_of(array)):
             array = array.astype(np.float32)
     if not is_cuda(array):
-        array = _tidy_host_array(array, name)
+        array = _tidy_host_array(array)
     elif not array.flags.c_contiguous:
         with on_device(device_of(array)):
             array = array.copy(order="C")
@@ -164,7 +172,7 @@ def _cupy() -> Any:
         raise ImportError(f'{error} (or "raggedpc[cuda12]" for a CUDA 12 driver)') from error
 
 
-def _unwrap(value: ArrayLike, name: str) -> Array:
+def _unwrap(value: ArrayLike, name: str, if_ragged: str) -> Array:
     if type(value) is np.ndarray or is_cuda(value):
         return value
     if isinstance(value, np.ndarray):
@@ -176,10 +184,8 @@ def _unwrap(value: ArrayLike, name: str) -> Array:
     try:
         return np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
-        raise ValueError(
-            f"{name} must be one rectangular array ({error}). For rows of different lengths, "
-            "use from_list."
-        ) from error
+        advice = if_ragged if isinstance(value, list | tuple) else ""
+        raise ValueError(f"{name} must be one rectangular array ({error}).{advice}") from error
 
 
 def _from_dlpack(value: Any, name: str) -> Array:
@@ -196,9 +202,7 @@ def _from_dlpack(value: Any, name: str) -> Array:
         return _cupy().from_dlpack(value)
 
 
-def _tidy_host_array(array: Array, name: str) -> Array:
-    if array.dtype.kind == "O":
-        raise TypeError(f"{name} must be an array of numbers, but it holds Python objects")
+def _tidy_host_array(array: Array) -> Array:
     flags = array.flags
     if flags.c_contiguous and flags.aligned and array.dtype.isnative:
         return array

@@ -140,7 +140,7 @@ def take(array: Array, positions: Array | slice) -> Array:
 
 def _fault_in_splits(splits: Array, total: int) -> str:
     if splits[0] != 0:
-        return f"row_splits must start at 0, got {splits[0]}. Counts go to from_counts."
+        return f"row_splits must start at 0, got {splits[0]}. From counts: [0, *cumsum(counts)]"
     falls = np.flatnonzero(splits[1:] < splits[:-1])
     if len(falls):
         at = falls[0]

@@ -1,5 +1,7 @@
 """Checks of users' arguments. Each names the argument, what it was and what would work."""
 
+import cmath
+import contextlib
 import math
 import numbers
 from collections.abc import Sequence
@@ -56,6 +58,18 @@ def as_number(value: Any, name: str, *, sign: str = "any") -> float:
     if not (math.isfinite(number) and _has_sign(number, sign)):
         raise ValueError(f"{name} must be {_describe(sign)}, got {value}")
     return number
+
+
+def as_fill(value: Any, dtype: np.dtype[Any]) -> Any:
+    """A number as `dtype`, which may round it only as floats do, and not to infinity."""
+    value = _python_scalar(value)
+    if not isinstance(value, numbers.Complex if dtype.kind == "c" else numbers.Real):
+        raise TypeError(f"fill must be a number that {dtype} can hold, got {value!r}")
+    with contextlib.suppress(OverflowError), np.errstate(all="ignore"):
+        stored = np.asarray(value).astype(dtype)[()]
+        if _holds(stored, value, dtype):
+            return stored
+    raise ValueError(f"fill {value!r} does not fit the values' dtype, {dtype}")
 
 
 def as_numbers(value: ArrayLike, name: str, device: str, *, sign: str = "any") -> Array:
@@ -160,6 +174,14 @@ def require_searchable(num_points: int, name: str = "the batch") -> None:
 
 def _python_scalar(value: Any) -> Any:
     return value.item() if getattr(value, "shape", None) == () else value
+
+
+def _holds(stored: Any, value: Any, dtype: np.dtype[Any]) -> bool:
+    if dtype.kind in "fc":
+        return bool(np.isfinite(stored)) == cmath.isfinite(value)
+    if dtype.kind in "SU":
+        return len(stored) == len(str(value))
+    return dtype.kind not in "biu" or stored.item() == value
 
 
 def _has_sign(value: Any, sign: str) -> Any:

@@ -1,6 +1,7 @@
 """A batch's data, its constructors and its conversions."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -46,7 +47,7 @@ class CloudBase(Displayed):
         attributes: Mapping[str, ArrayLike] | None = None,
         metadata: Iterable[Mapping[str, Any]] | None = None,
     ) -> None:
-        points = as_points(points, "points")
+        points = as_points(points, "points", new_batch=True)
         total, device = len(points), device_of(points)
         if row_splits is None:
             row_splits = splits.as_row_splits([0, total], total, device, validate=False)
@@ -99,7 +100,7 @@ class CloudBase(Displayed):
         attributes : mapping, optional
             From a name to one (n_i, ...) array per cloud.
         """
-        points, row_splits = join_rows(clouds, "clouds", convert=as_points)
+        points, row_splits = join_rows(clouds, "clouds", convert=partial(as_points, new_batch=True))
         joined = {}
         for name, label, rows in named(attributes):
             joined[name], own_splits = join_rows(rows, label, device_of(points))
@@ -133,7 +134,7 @@ class CloudBase(Displayed):
         attributes : mapping, optional
             From a name to an (N, ...) array.
         """
-        points = as_points(points, "points")
+        points = as_points(points, "points", new_batch=True)
         device, xp = device_of(points), namespace(points)
         ids = as_integers(batch_ids, "batch_ids", device)
         require_flat(ids, "batch_ids")
@@ -146,7 +147,7 @@ class CloudBase(Displayed):
             order = xp.argsort(ids, kind="stable")
             row_splits = xp.searchsorted(ids[order], xp.arange(int(num_clouds) + 1, dtype=np.int64))
         batch = cls._trusted(points, row_splits, attributes, None)._taken(order, row_splits, None)
-        require_finite(batch.points, row_splits, "points")
+        require_finite(batch.points, row_splits, "points", order)
         return batch
 
     @classmethod

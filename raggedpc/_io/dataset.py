@@ -16,6 +16,7 @@ from raggedpc._io.formats import holds_batches
 from raggedpc._io.paths import Paths, expand_paths
 from raggedpc._io.reading import Names, as_names, read_sources, summarize
 from raggedpc._io.scan import Array, Source
+from raggedpc._types.phrases import counted
 
 
 def open_dataset(paths: Paths, *, columns: Names = None, attributes: Names = None) -> Dataset:
@@ -80,7 +81,7 @@ class Dataset:
         return (self[index] for index in range(len(self)))
 
     def __repr__(self) -> str:
-        return f"<Dataset of {len(self._paths)} files, from {self._paths[0]}>"
+        return f"<Dataset of {counted(len(self._paths), 'file')}, from {self._paths[0]}>"
 
     def batches(
         self, max_points: int, *, shuffle: bool = False, seed: int = 0

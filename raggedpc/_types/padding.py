@@ -1,14 +1,11 @@
 """Ragged rows to rectangular arrays."""
 
-import numbers
-from typing import Any
-
 import numpy as np
 
 from raggedpc._basics.devices import Array, namespace, on_own_device
 from raggedpc._basics.memory import require_memory
 from raggedpc._basics.row_splits import counts_from_splits, positions_in_rows, row_ids, take
-from raggedpc._basics.validation import as_integer
+from raggedpc._basics.validation import as_fill, as_integer
 
 
 @on_own_device
@@ -27,7 +24,9 @@ def pad_rows(values: Array, row_splits: Array, fill: float | str, width: int | N
     require_memory(values, size, f"a padded array of shape {shape}", "Keep the rows ragged.")
     if isinstance(fill, str) and fill == "repeat":
         return _repeat_rows(values, row_splits, width)
-    padded = xp.full(shape, _as_fill(fill, values.dtype), values.dtype)
+    if isinstance(fill, str):
+        raise TypeError(f'fill must be a number or "repeat", got {fill!r}')
+    padded = xp.full(shape, as_fill(fill, values.dtype), values.dtype)
     padded[row_ids(row_splits, len(values)), positions_in_rows(row_splits, len(values))] = values
     return padded
 
@@ -41,13 +40,3 @@ def _repeat_rows(values: Array, row_splits: Array, width: int) -> Array:
             "Fill with a number, or leave out the empty rows."
         )
     return take(values, row_splits[:-1, None] + xp.arange(width) % xp.maximum(counts, 1)[:, None])
-
-
-def _as_fill(fill: Any, dtype: np.dtype[Any]) -> Any:
-    if not isinstance(fill, numbers.Number | np.bool_):
-        raise TypeError(f'fill must be a number or "repeat", got {fill!r}')
-    with np.errstate(all="ignore"):
-        stored = np.asarray(fill).astype(dtype)[()]
-    if dtype.kind in "biu" and stored.item() != fill:
-        raise ValueError(f"fill {fill!r} does not fit the values' dtype, {dtype}")
-    return stored

@@ -279,7 +279,7 @@ def as_single_row(key: Any, size: int) -> slice | None:
 
 
 def _as_values(values: ArrayLike) -> Array:
-    array = as_array(values, "values")
+    array = as_array(values, "values", if_ragged=" For rows of different lengths, use from_list.")
     if array.ndim == 0:
         raise ValueError(f"values must have shape (N, ...), got the single value {values!r}")
     return array

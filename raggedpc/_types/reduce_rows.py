@@ -1,7 +1,6 @@
 """Reducing rows of any dtype and shape with the back ends' three types."""
 
 import math
-import numbers
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,7 @@ import numpy as np
 from raggedpc._backends import implementation
 from raggedpc._backends.protocol.reduce_rows import REDUCTIONS, ReduceRows
 from raggedpc._basics.devices import Array, namespace, on_own_device
-from raggedpc._basics.validation import as_choice
-from raggedpc._types.padding import _as_fill
+from raggedpc._basics.validation import as_choice, as_fill
 
 _SIGN_BIT = np.uint64(1 << 63)
 
@@ -30,9 +28,7 @@ def reduce_rows(
     The splits and indices are trusted. With `unrounded`, floats come back as float64.
     """
     dtype = _result_dtype(values.dtype, as_choice(how, "how", REDUCTIONS), unrounded)
-    if not isinstance(fill, numbers.Real | np.bool_):
-        raise TypeError(f"fill must be a number, got {fill!r}")
-    stored_fill = _as_fill(fill, dtype)
+    stored_fill = as_fill(fill, dtype)
     xp = namespace(values)
     rows, channels = len(row_splits) - 1, math.prod(values.shape[1:])
     if rows == 0 or channels == 0:
@@ -49,7 +45,7 @@ def reduce_rows(
         out = out.astype(dtype, copy=False)
     if flipped:
         out ^= _SIGN_BIT
-    if flipped or fill != 0:
+    if flipped or stored_fill != 0:
         out = xp.where((row_splits[1:] == row_splits[:-1])[:, None], stored_fill, out)
     return out.reshape(rows, *values.shape[1:])
 

@@ -65,8 +65,8 @@ def _shape(source: Source, stream: BinaryIO) -> tuple[tuple[str, ...], int]:
         names = _recognize(source.path, sample, size // _FLOAT.itemsize)
     if names is None:
         raise ValueError(
-            f"a .bin file does not record its width, and these {size:,} bytes are not a whole "
-            f"KITTI or nuScenes sweep; unless it is truncated, name its float32 columns, such as "
+            f"a .bin file does not record its width, and these {size:,} bytes are not clearly "
+            f"a KITTI or nuScenes sweep; unless it is truncated, name its float32 columns, such as "
             f"columns={list(_KITTI)}"
         )
     count, rest = divmod(size, len(names) * _FLOAT.itemsize)
