@@ -102,3 +102,18 @@ def test_ragged_arrays():
     assert np.shares_memory(RaggedArray.from_awkward(ragged.to_awkward()).values, ragged.values)
     with pytest.raises(TypeError, match="must be an awkward Array"):
         RaggedArray.from_awkward([[1]])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.array(["car", "", "café"], np.dtypes.StringDType()),
+        np.array([(1, 0.5), (2, 1.5), (3, 2.5)], [("id", "i2"), ("score", "f4")]),
+    ],
+    ids=["strings of any length", "structured"],
+)
+def test_attributes_that_awkward_must_copy_come_back(values):
+    pc = RaggedPointCloud(np.zeros((3, 3)), [0, 2, 2, 3], attributes={"a": values})
+    for clouds, rows in ((slice(None), slice(None)), ([2], [2]), ([1], [])):
+        back = RaggedPointCloud.from_awkward(pc.to_awkward()[clouds])
+        assert back.attributes["a"].tolist() == values[rows].tolist()

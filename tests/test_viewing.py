@@ -297,3 +297,8 @@ def test_a_missing_extra_names_its_pip_line(pc, monkeypatch, method, missing):
     monkeypatch.setitem(sys.modules, missing, None)
     with pytest.raises(ImportError, match=rf"needs {missing}.*pip install .*\[viz\]"):
         getattr(pc, method)()
+
+
+def test_strings_of_any_length_are_categories():
+    names, pc = ["tree", "car", "car"], RaggedPointCloud(np.eye(3))
+    assert painted(pc, np.array(names, np.dtypes.StringDType())) == painted(pc, np.array(names))

@@ -142,3 +142,10 @@ def test_positions_that_overflow_are_errors(backend):
 def test_bad_arguments(arguments, error, message):
     with pytest.raises(error, match=message):
         RaggedPointCloud([[0, 0, 0]], attributes={"kind": ["car"]}).voxel_downsample(1, **arguments)
+
+
+def test_strings_of_any_length_take_the_mode_like_other_strings():
+    names = np.array(["tree", "car", "car"], np.dtypes.StringDType())
+    pc = RaggedPointCloud(np.zeros((3, 3)), attributes={"names": names})
+    with raggedpc.use_backend("numpy"):
+        assert pc.voxel_downsample(1.0).attributes["names"].tolist() == ["car"]

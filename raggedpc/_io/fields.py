@@ -145,7 +145,8 @@ def flatten(
     columns = list(zip("xyz", scan.points.T, strict=True))
     triples = {"colors": COLOR_NAMES[0], "normals": normal_names}
     for name, values in scan.attributes.items():
-        if values.dtype.kind not in "biufU" or values.ndim > 2 or 0 in values.shape[1:]:
+        kinds = "biufU" if values.ndim == 1 else "biuf"  # vectors are read back as numbers
+        if values.dtype.kind not in kinds or values.ndim > 2 or 0 in values.shape[1:]:
             raise cannot_hold(name, f"{values.dtype} of shape {values.shape}")
         if name in ("", SKIPPED) or (not spaces and re.search(r"[\s,;|\"]", name)):
             raise cannot_hold(name, "its name is not one plain word")

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike
 
+from raggedpc._basics.strings import fixed_widths
 from raggedpc._basics.validation import as_flag
 from raggedpc._cloud.cloud import RaggedPointCloud
 from raggedpc._io.formats import STREAM_SUFFIXES, WRITE_SUFFIXES, format_of, holds_batches
@@ -62,11 +63,12 @@ def write_to(stream: BinaryIO, target: Path, pc: RaggedPointCloud) -> None:
     pc = pc.to("cpu")
     with naming(target):
         module = _format_for(target, pc)
+        attributes = fixed_widths(pc.attributes)
         if holds_batches(target):
-            rows = Scan(pc.points, pc.attributes)
+            rows = Scan(pc.points, attributes)
             module.write_batch(stream, Batch(rows, pc.row_splits, pc.metadata))
         else:
-            module.write(stream, target, Scan(pc.points, pc.attributes, pc.metadata[0]))
+            module.write(stream, target, Scan(pc.points, attributes, pc.metadata[0]))
 
 
 def _format_for(target: Path, pc: RaggedPointCloud) -> Any:

@@ -88,7 +88,7 @@ def _is_real(values: Array) -> bool:
 
 def _default_reduction(name: str, values: Array) -> str:
     if not _is_real(values):
-        return "mode" if values.dtype.kind in "SU" else "first"
+        return "mode" if values.dtype.kind in "STU" else "first"
     if name == "normals" and vectors.is_vectors(values):
         return _UNIT_MEAN
     return "mean" if values.dtype.kind == "f" or name in _MEASUREMENTS else "mode"

@@ -10,6 +10,7 @@ import numpy as np
 
 from raggedpc._basics.devices import Array, device_of, is_cuda, namespace, on_device
 from raggedpc._basics.row_splits import expand_ranges, take
+from raggedpc._basics.strings import fixed_width
 
 Picks: TypeAlias = Array | slice
 _MISSING = "the awkward array has missing values; remove them with ak.drop_none or ak.fill_none"
@@ -21,10 +22,10 @@ def wrap(content: Array | dict[str, Array], *row_splits: Array) -> Any:
 
     with on_device(device_of(row_splits[0])):
         if isinstance(content, dict):
-            fields = [_wrap_values(values) for values in content.values()]
+            fields = [_wrap_values(values, repr(name)) for name, values in content.items()]
             layout = ak.contents.RecordArray(fields, list(content))
         else:
-            layout = _wrap_values(content)
+            layout = _wrap_values(content, "the array")
         for splits in row_splits:
             layout = ak.contents.ListOffsetArray(ak.index.Index64(splits), layout)
         return ak.Array(layout)
@@ -48,11 +49,11 @@ def unwrap(array: Any) -> tuple[Array | dict[str, Array], Array]:
         return {name: reader.values(field, picks) for name, field in fields}, row_splits
 
 
-def _wrap_values(values: Array) -> Any:
+def _wrap_values(values: Array, name: str) -> Any:
     import awkward as ak
 
-    if not is_cuda(values) and values.dtype.kind in "SUV":
-        return ak.from_numpy(values, highlevel=False)
+    if not is_cuda(values) and values.dtype.kind in "STUV":
+        return ak.from_numpy(fixed_width(values, name), highlevel=False)
     return ak.contents.NumpyArray(values)
 
 
@@ -61,6 +62,15 @@ def _first_buffer(layout: Any) -> Array:
         return layout.data
     children = getattr(layout, "contents", None) or [getattr(layout, "content", None)]
     return np.empty(0) if children[0] is None else _first_buffer(children[0])
+
+
+def _structured(names: list[str], columns: list[Array]) -> Array:
+    fields = dict(zip(names, columns, strict=True))
+    dtype = [(name, column.dtype, column.shape[1:]) for name, column in fields.items()]
+    records = np.empty(len(columns[0]), dtype)
+    for name, column in fields.items():
+        records[name] = column
+    return records
 
 
 class _Reader:
@@ -124,6 +134,10 @@ class _Reader:
             return take(layout.data, picks)
         if layout.parameter("__array__") in ("string", "bytestring"):
             return take(ak.to_numpy(layout), picks)
+        if layout.is_record and layout.contents and self.xp is np:
+            return _structured(
+                layout.fields, [self.values(each, picks) for each in layout.contents]
+            )
         content, picks, splits = self.lists(layout, picks)
         rows = len(splits) - 1
         width = layout.size if layout.is_regular else int(splits[1]) if rows else 0

@@ -60,7 +60,7 @@ def paint(values: Array, label: str, cmap: Any, *, is_scale: bool = False) -> tu
         return as_rgb(values), None
     if not len(values):
         return uniform(GREY, 0), None
-    if values.dtype.kind in "SU":
+    if values.dtype.kind in "STU":
         is_scale = False
     elif cmap is not None:
         is_scale = cmap.N > _MAX_CATEGORIES

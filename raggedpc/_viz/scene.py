@@ -177,7 +177,7 @@ def _as_color_values(values: Array, name: str, num_points: int) -> Array:
     require_rows(values, name, num_points, "point")
     if values.shape[1:] == (1,):
         values = values.reshape(-1)
-    if values.dtype.kind not in "biufSU":
+    if values.dtype.kind not in "biufSTU":
         raise TypeError(f"{name} must be real numbers, bools or text, got {values.dtype}")
     if values.ndim > 1 and not is_rgb(values):
         raise ValueError(

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from raggedpc import RaggedPointCloud
+from raggedpc._basics.strings import fixed_widths
 from raggedpc._basics.validation import as_number
 from raggedpc._io import Dataset
 from raggedpc._io.paths import PathLike, Paths
@@ -149,7 +150,8 @@ class _Job:
             raise
         kept = np.flatnonzero(owned[sources])
         kept = kept[np.argsort(sources[kept], kind="stable")]
-        rows = Scan(result.points, {**result.attributes, INDEX: indices[sources]}).take(kept)
+        attributes = fixed_widths(result.attributes)
+        rows = Scan(result.points, {**attributes, INDEX: indices[sources]}).take(kept)
         with PieceWriter(self.folder) as scratch:
             stored = to_blocks(rows, self.starts, scratch)
         form = replace(_without_index(form_of(rows)), metadata=result.metadata[0])

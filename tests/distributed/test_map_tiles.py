@@ -137,3 +137,13 @@ def test_a_faulty_function_leaves_nothing_behind(run, client, tmp_path, function
 def test_an_attribute_named_like_the_index_is_refused(run):
     with pytest.raises(ValueError, match="survey_index"):
         run(without_outliers, terrain(9).with_attributes(survey_index=np.zeros(9)))
+
+
+def test_strings_of_any_length_keep_their_values_across_tiles(run):
+    def name(pc):
+        names = ["a" * int(x) for x in pc.points[:, 0]]
+        return pc.with_attributes(name=np.array(names, np.dtypes.StringDType()))
+
+    with raggedpc.use_backend("numpy"):
+        output = run(name, RaggedPointCloud([[1, 0, 0], [30, 0, 0]]), halo=0)
+    assert raggedpc.read(output).attributes["name"].tolist() == ["a", "a" * 30]

@@ -181,3 +181,20 @@ raggedpc.write(sys.argv[1] + "a.las", pc)
     )
     assert run.stdout == "[[1.0, 2.0, 3.0]]\n" * 2
     assert 'pip install "raggedpc[io]"' in run.stderr
+
+
+@needs_io_extra
+@pytest.mark.parametrize("name", ["a.parquet", "a.npy", "a.csv"])
+def test_strings_of_any_length_come_back(name, tmp_path):
+    kinds = np.array(["car", "café"], np.dtypes.StringDType(na_object=None))
+    raggedpc.write(tmp_path / name, cloud(2, kind=kinds))
+    assert raggedpc.read(tmp_path / name).attributes["kind"].tolist() == ["car", "café"]
+    kinds[0] = None
+    with pytest.raises(ValueError, match="'kind' has missing strings"):
+        raggedpc.write(tmp_path / name, cloud(2, kind=kinds), overwrite=True)
+
+
+@needs_io_extra
+def test_text_refuses_vectors_of_words(tmp_path):
+    with pytest.raises(ValueError, match="cannot hold attribute 'kinds'"):
+        raggedpc.write(tmp_path / "a.csv", cloud(2, kinds=np.full((2, 2), "car")))
