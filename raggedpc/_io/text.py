@@ -26,6 +26,8 @@ _TRAILING_COMMENT = re.compile(r"\s#(\s|$)")
 _BLOCK_LINES = 16384
 # The lines of a piece fit in the cache.
 _PIECE_CHARACTERS = 1 << 18
+# Fewer lines do not repay the start of Arrow's parser.
+_LEAST_ARROW_LINES = 1024
 # No header of a real file comes near this.
 _HEADER_BYTES = 1 << 17
 _LARGEST_EXACT_INTEGER = 2**53
@@ -190,6 +192,10 @@ class Rows:
             if "." in text or self.delimiter == ",":
                 return None
             lines = text.replace(",", ".").split("\n")
+        if self.delimiter is not None and len(lines) >= _LEAST_ARROW_LINES:
+            table = _parse_with_arrow("\n".join(lines), self.delimiter, self.width)
+            if table is not None:
+                return table
         try:
             table = np.loadtxt(lines, delimiter=self.delimiter, comments=None, ndmin=2)
         except ValueError:
@@ -207,6 +213,24 @@ class Rows:
             f"like -1234{mark}5: in ASCII, with {mark!r} as the decimal mark and no thousands "
             "separator"
         )
+
+
+def _parse_with_arrow(text: str, delimiter: str, width: int) -> Array | None:
+    """What `np.loadtxt` gives, several times as fast, or None to leave the text to it."""
+    if not text.isascii() or "(" in text:
+        return None  # Arrow would skip a byte-order mark, and take nan(1) for a number.
+    arrow, parser = require("pyarrow", "io"), require("pyarrow.csv", "io")
+    types = {str(column): arrow.float64() for column in range(width)}
+    try:
+        table = parser.read_csv(
+            arrow.py_buffer(text.encode()),
+            parser.ReadOptions(use_threads=False, column_names=list(types)),
+            parser.ParseOptions(delimiter=delimiter, quote_char=False),
+            parser.ConvertOptions(column_types=types, null_values=[]),
+        )
+    except arrow.ArrowInvalid:
+        return None
+    return np.array([column.to_numpy() for column in table.columns]).T
 
 
 def declared_rows(

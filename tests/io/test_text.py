@@ -34,6 +34,23 @@ def assert_sample(pc):
     assert list(pc.attributes) == ["colors"]
 
 
+@pytest.mark.parametrize(
+    "cell",
+    ["0.1", " +1e-320 ", "1e999", "-0.0", "NaN", "", "NA", '"7"', "nan(1)", "0x1", "1_0", "7,8"],
+)
+def test_a_cell_reads_alike_in_a_short_file_and_a_long_one(cell, tmp_path):
+    def outcome(rows):
+        path = saved(
+            tmp_path / "a.csv", "x,y,z,a\n1,2,3,.5\n" + f"1,2,3,{cell}\n" + "4,5,6,.5\n" * rows
+        )
+        try:
+            return raggedpc.read(path).attributes["a"][:3].tobytes()
+        except ValueError as error:
+            return str(error)
+
+    assert outcome(3000) == outcome(3)
+
+
 @pytest.mark.parametrize("saving", SAVINGS)
 def test_every_text_format_however_it_is_saved(saving, tmp_path):
     for name, text in TEXTS.items():
