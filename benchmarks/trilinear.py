@@ -11,6 +11,7 @@ import numpy as np
 from benchmarks.harness import Bench, Call, Peer, Workload, expect, hostile
 
 _CHANNELS = 32
+_FEW_CHANNELS = (1, 4)
 _TARGET = 2.0
 _SHAPES = (hostile.FAR_OUTLIER, hostile.TINY_CLOUDS, hostile.EQUAL_POINTS, hostile.DENSE_CORE)
 
@@ -19,7 +20,7 @@ class _Scene:
     """A grid over each cloud's bounding box, of the sizes that point-voxel networks use."""
 
     def __init__(self, workload: Workload, channels: int = _CHANNELS) -> None:
-        self.batch, rng = workload.batch, np.random.default_rng(0)
+        self.batch, self.channels, rng = workload.batch, channels, np.random.default_rng(0)
         # About as many voxels as points, up to 32 on each axis.
         side = min(32, int(np.ceil(np.cbrt(self.batch.counts.mean()))))
         self.shape = (side, side, side)
@@ -74,11 +75,11 @@ def _grid_sample(scene: _Scene, backward: bool, channels_last: bool, parts: int)
         if not backward:
             return forward
         output = forward()
-        values = torch.from_numpy(scene.values).reshape(clouds, -1, _CHANNELS).transpose(1, 2)
+        values = torch.from_numpy(scene.values).reshape(clouds, -1, scene.channels).transpose(1, 2)
         return _backward(torch, output, grid, values.reshape(output.shape).contiguous())
 
     def check(ours: Any, theirs: Any) -> None:
-        theirs = theirs.reshape(clouds, _CHANNELS, -1)
+        theirs = theirs.reshape(clouds, scene.channels, -1)
         theirs = (theirs if backward else theirs.transpose(1, 2)).reshape(ours.shape)
         expect(np.allclose(ours, theirs, rtol=1e-3, atol=1e-3), "values differ")
 
@@ -89,20 +90,29 @@ def _narrow(method: Callable[[_Scene], Any], workload: Workload) -> Call:
     return partial(method, _Scene(workload, channels=4))
 
 
+def _compare(bench: Bench, case: str, scene: _Scene, backward: bool, target: float | None) -> None:
+    parts = int(np.gcd(bench.threads, scene.channels)) if len(scene.batch) == 1 else 1
+    peers = [_grid_sample(scene, backward, last, parts) for last in (False, True)]
+    try:
+        bench.compare(case, _ours(scene, backward), peers, target=target)
+    except ImportError as reason:
+        bench.missing("PyTorch", str(reason))
+
+
 def run(bench: Bench) -> None:
     reading, writing = bench.named("devoxelize, forward"), bench.named("devoxelize, backward")
     passes = [(reading, _Scene.read, False), (writing, _Scene.write, True)]
     for workload in bench.workloads():
         scene = _Scene(workload)
-        parts = int(np.gcd(bench.threads, _CHANNELS)) if len(scene.batch) == 1 else 1
         for named, method, backward in passes:
-            peers = [_grid_sample(scene, backward, last, parts) for last in (False, True)]
-            try:
-                named.compare(workload.name, _ours(scene, backward), peers, target=_TARGET)
-            except ImportError as reason:
-                named.missing("PyTorch", str(reason))
+            _compare(named, workload.name, scene, backward, _TARGET)
             named.memory(workload.name, partial(method, scene), len(workload.points))
             if workload.name == "street":
                 named.scaling(workload.name, partial(method, scene))
+        for channels in _FEW_CHANNELS:
+            scene, case = _Scene(workload, channels), f"{workload.name}, C = {channels}"
+            for named, _, backward in passes:
+                few = bench.named(f"{named.operation}, few channels")
+                _compare(few, case, scene, backward, None)
     for named, method, _ in passes:
         named.growth(partial(_narrow, method), _SHAPES)

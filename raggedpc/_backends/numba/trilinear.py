@@ -3,7 +3,7 @@
 A grid keeps a voxel's channels far apart, and nearby points share most of their corners. So each
 block of points first gives every voxel that it touches a *slot*. Then, `LANES` channels at a time,
 those voxels move between the grid and a table with one vector per slot, and a point costs eight
-vector operations on that table. A grid of few channels is read without the table.
+vector operations on that table. A grid of one channel is read without the table.
 """
 
 import math
@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from raggedpc._backends.numba import simd
 from raggedpc._backends.numba.compiling import helper, kernel, readonly, subroutine
-from raggedpc._backends.numba.simd import LANES, bits, load, store
+from raggedpc._backends.numba.simd import LANES, bits, load, select, store
 from raggedpc._backends.numba.threads import for_each, for_spans, threads_for
 from raggedpc._backends.numba.unpadded import load_within, store_within
 from raggedpc._backends.protocol.trilinear import CORNERS, Placement
@@ -26,14 +27,15 @@ _HASH_BITS = 14
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 # The slot of all corners without weight. It reads as zeros, and what is written to it is dropped.
 _NOWHERE = 0
-# Up to this many channels, reading the grid itself is quicker than filling the table.
-_MOST_DIRECT = 3
+# Up to this many voxels for each point of a block, all voxels get slots, and none is looked up.
+_MOST_VOXELS_PER_POINT = 2
 
 
 class _Block(NamedTuple):
     """One thread's scratch space."""
 
-    cells: Array  # (points,): the flat voxel of corner 0, which may lie outside the grid
+    cells: Array  # (points,) float64: the flat voxel of corner 0, which may lie outside the grid
+    sides: Array  # (3, 2, points): on each axis, the weights of the lower voxel and the next
     weights: Array  # (points, CORNERS)
     patterns: Array  # (points,): the cell, and which of its corners have weight
     last_alike: Array  # by a pattern's hash, the point that may have it
@@ -46,7 +48,7 @@ class _Block(NamedTuple):
 
 def devoxelize(placement: Placement, grid: Array) -> Array:
     out = np.empty((len(placement.points), grid.shape[1]), grid.dtype)
-    where, planes = _read_only(placement), readonly(grid.reshape(*grid.shape[:2], -1))
+    where, planes = _for_kernels(placement), readonly(grid.reshape(*grid.shape[:2], -1))
 
     def read(start: int, stop: int) -> None:
         cloud = np.searchsorted(placement.row_splits, start, side="right") - 1
@@ -59,7 +61,7 @@ def devoxelize(placement: Placement, grid: Array) -> Array:
 def splat(placement: Placement, values: Array) -> Array:
     num_clouds, channels = len(placement.origins), values.shape[1]
     planes = np.zeros((num_clouds, channels, math.prod(placement.shape)), values.dtype)
-    where, flat = _read_only(placement), readonly(values.ravel())
+    where, flat = _for_kernels(placement), readonly(values.ravel())
 
     def write(share: tuple[int, int, int, int]) -> None:
         _write(where, flat, *share, _new_block(len(values), values.dtype), planes)
@@ -94,10 +96,12 @@ def _shares(row_splits: Array, channels: int, threads: int) -> list[tuple[int, i
     return shares
 
 
-def _read_only(placement: Placement) -> Placement:
+def _for_kernels(placement: Placement) -> Placement:
     points, row_splits, origins, sizes = map(readonly, placement[:4])
     require_finite(points, row_splits, "points")  # a NaN written since would be in no voxel
-    return Placement(points, row_splits, origins, sizes, placement.shape, placement.clamp)
+    # Only a constant stride lets the compiler read coordinates as vectors.
+    flat = points.reshape(-1)
+    return Placement(flat, row_splits, origins, sizes, placement.shape, placement.clamp)
 
 
 def _new_block(points: int, dtype: np.dtype[Any]) -> _Block:
@@ -106,7 +110,8 @@ def _new_block(points: int, dtype: np.dtype[Any]) -> _Block:
     table = np.empty((most_slots, LANES), dtype)
     table[_NOWHERE] = 0
     return _Block(
-        cells=np.empty(points, np.int64),
+        cells=np.empty(points, np.float64),
+        sides=np.empty((3, 2, points), dtype),
         weights=np.empty((points, CORNERS), dtype),
         patterns=np.empty(points, np.uint64),
         last_alike=np.zeros(1 << _HASH_BITS, np.uint16),
@@ -130,23 +135,24 @@ def _read(
         end = min(start + _BLOCK, where.row_splits[cloud + 1], stop)
         own = out[start * channels : end * channels]
         _weigh(where, cloud, start, end, block)
-        if channels <= _MOST_DIRECT:
-            _read_directly(where.shape, planes[cloud], end - start, block, own)
+        if channels == 1:
+            _read_directly(where.shape, planes[cloud, 0], end - start, block, own)
         else:
             _read_through_table(where.shape, planes[cloud], end - start, block, own)
         start = end
 
 
 @helper
-def _read_directly(shape: Any, planes: Array, count: int, block: _Block, out: Array) -> None:
-    for channel in range(len(planes)):
-        for point in range(count):
-            total = out.dtype.type(0)
-            for corner in range(CORNERS):
-                weight = block.weights[point, corner]
-                if weight != 0:
-                    total += planes[channel, _voxel(shape, block.cells[point], corner)] * weight
-            out[point * len(planes) + channel] = total
+def _read_directly(shape: Any, plane: Array, count: int, block: _Block, out: Array) -> None:
+    """A corner outside the grid reads some other voxel and drops it, which spares a branch."""
+    zero, last = out.dtype.type(0), np.uint64(len(plane) - 1)
+    for point in range(count):
+        total, cell = zero, np.int64(block.cells[point])
+        for corner in range(CORNERS):
+            weight = block.weights[point, corner]
+            term = plane[min(_voxel(shape, cell, corner), last)] * weight
+            total += term if weight != 0 else zero
+        out[point] = total
 
 
 @helper
@@ -204,23 +210,44 @@ def _write(
 @subroutine
 def _weigh(where: Placement, cloud: int, start: int, stop: int, block: _Block) -> None:
     """Fill the block's cells and weights for these points."""
-    _, ny, nz = where.shape
-    for point in range(stop - start):
-        x, wx = _on_axis(where, cloud, start + point, 0, block.weights)
-        y, wy = _on_axis(where, cloud, start + point, 1, block.weights)
-        z, wz = _on_axis(where, cloud, start + point, 2, block.weights)
-        block.cells[point] = (x * ny + y) * nz + z
-        for corner in range(CORNERS):
-            block.weights[point, corner] = (wx[corner >> 2] * wy[corner >> 1 & 1]) * wz[corner & 1]
+    cells, sides = block.cells[: stop - start], block.sides
+    for point in range(len(cells)):
+        cells[point] = 0
+    for axis in range(3):
+        _weigh_axis(where, cloud, axis, where.points[3 * start + axis :], cells, sides[axis])
+    corners = simd.lane_numbers()  # CORNERS is LANES
+    for point in range(len(cells)):
+        wx = select(corners & 4 != 0, simd.splat(sides[0, 1, point]), sides[0, 0, point])
+        wy = select(corners & 2 != 0, simd.splat(sides[1, 1, point]), sides[1, 0, point])
+        wz = select(corners & 1 != 0, simd.splat(sides[2, 1, point]), sides[2, 0, point])
+        store(block.weights, (point, 0), (wx * wy) * wz)
 
 
 @subroutine
 def _give_slots(shape: Any, count: int, block: _Block) -> Any:
     """Fill the block's slots and voxels from its cells and weights. Return the slots in use."""
+    num_voxels = shape[0] * shape[1] * shape[2]
+    if num_voxels > _MOST_VOXELS_PER_POINT * count:
+        return _look_up_slots(shape, count, block)
+    for voxel in range(num_voxels):
+        block.voxels[voxel + 1] = voxel
+    steps = simd.splat(np.int32(0))
+    for corner in range(CORNERS):
+        steps = select(simd.lane_numbers() != corner, steps, _voxel(shape, 1, corner))
+    for point in range(count):
+        is_weighted = load(block.weights, (point, 0)) != 0
+        slots = select(is_weighted, steps + np.int32(block.cells[point]), _NOWHERE)
+        store(block.slots, (point, 0), slots)
+    return num_voxels + 1
+
+
+@helper
+def _look_up_slots(shape: Any, count: int, block: _Block) -> Any:
+    """Give slots to only those voxels that the block touches."""
     used = np.uint64(1)
     for point in range(count):
-        weighted = bits(load(block.weights, (point, 0)) != 0)  # CORNERS is LANES
-        pattern = block.patterns[point] = np.uint64(block.cells[point] << CORNERS | weighted)
+        cell, weighted = np.int64(block.cells[point]), bits(load(block.weights, (point, 0)) != 0)
+        pattern = block.patterns[point] = np.uint64(cell << CORNERS | weighted)
         alike = block.last_alike[_hash(pattern)]
         block.last_alike[_hash(pattern)] = point
         if alike < point and block.patterns[alike] == pattern:
@@ -229,7 +256,7 @@ def _give_slots(shape: Any, count: int, block: _Block) -> Any:
         for corner in range(CORNERS):
             slot = np.uint64(_NOWHERE)
             if weighted >> corner & 1:
-                slot = _slot_of(_voxel(shape, block.cells[point], corner), used, block)
+                slot = _slot_of(_voxel(shape, cell, corner), used, block)
                 used += np.uint64(slot == used)
             block.slots[point, corner] = slot
     for taken in range(1, np.int64(used)):
@@ -244,16 +271,20 @@ def _voxel(shape: Any, cell: int, corner: int) -> Any:
 
 
 @helper
-def _on_axis(where: Placement, cloud: int, point: int, axis: int, like: Array) -> tuple[int, Any]:
-    """The lower voxel, and its weight and the next one's in the dtype of `like`."""
-    last = where.shape[axis] - 1
-    margin = 0 if where.clamp else 1
-    offset = where.points[point, axis] - where.origins[cloud, axis]
-    position = min(max(offset / where.sizes[cloud, axis] - 0.5, -margin), last + margin)
-    lower: Any = min(np.int64(np.floor(position)), last)
-    fraction = position - lower
-    below = like.dtype.type(1 - fraction if lower >= 0 else 0.0)
-    return lower, (below, like.dtype.type(fraction if lower < last else 0.0))
+def _weigh_axis(
+    where: Placement, cloud: int, axis: int, flat: Array, cells: Array, sides: Array
+) -> None:
+    """Add an axis to the cells. All is in floats, as AVX2 has no conversion of vectors to int64."""
+    origin, size = where.origins[cloud, axis], where.sizes[cloud, axis]
+    last, margin = where.shape[axis] - 1.0, 0.0 if where.clamp else 1.0
+    for point in range(len(cells)):
+        position = (flat[3 * point] - origin) / size - 0.5
+        position = simd.minimum(simd.maximum(position, 0.0 - margin), last + margin)
+        lower = simd.minimum(np.floor(position), last)
+        fraction = position - lower
+        cells[point] = cells[point] * (last + 1) + lower
+        sides[0, point] = 1 - fraction if lower >= 0 else 0.0
+        sides[1, point] = fraction if lower < last else 0.0
 
 
 @helper
