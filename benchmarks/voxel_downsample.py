@@ -51,5 +51,6 @@ def run(bench: Bench) -> None:
         bench.compare(workload.name, call, _peers(workload, bench.threads), target=TARGET)
         bench.memory(workload.name, call, len(workload.points))
         if workload.name == "street":
+            bench.scaling(workload.name, call)
             bench.outlier(workload, _downsample)
     bench.growth(_downsample)

@@ -1,5 +1,6 @@
 """Voxel coordinates, and where a cloud's extent allows, one narrow key in their place."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -27,13 +28,13 @@ def voxel_coords(points: Array, row_splits: Array, origins: Array, sizes: Array)
 
 def voxel_keys(points: Array, row_splits: Array, origins: Array, sizes: Array) -> Array | None:
     inputs = tuple(map(readonly, (points.reshape(-1), row_splits, origins, sizes)))
-    keys = np.empty(len(points), np.int64)
+    numbers = np.empty(len(points), np.float64)
 
     def number(first: int, last: int) -> bool:
-        return bool(_number_voxels(*inputs, keys.view(np.float64), first, last))
+        return bool(_number_voxels(*inputs, numbers, first, last))
 
-    if _all_spans(number, len(sizes), len(points)) or _number_without_gaps(inputs, keys):
-        return keys[None]
+    if _all_spans(number, len(sizes), len(points)) or _number_without_gaps(inputs, numbers):
+        return numbers.view(np.int64)[None]
     return voxel_coords(points, row_splits, origins, sizes)
 
 
@@ -45,40 +46,44 @@ def _fill_axis(inputs: tuple[Array, ...], axis: int, coords: Array) -> bool:
     return _all_spans(fill, len(coords), len(coords))
 
 
-def _number_without_gaps(inputs: tuple[Array, ...], keys: Array) -> bool:
-    """Number the voxels with the empty space before far points left out. False if too many."""
-    coords, voxels = np.empty_like(keys), 1
-    for axis in range(3):
-        target = coords if axis else keys
-        if not _fill_axis(inputs, axis, target):
-            return False
-        width = _close_gaps(target)
-        voxels *= width
-        if voxels >= INT64_END:
-            return False
-        if axis:
-            keys *= width
-            keys += coords
+def _number_without_gaps(inputs: tuple[Array, ...], numbers: Array) -> bool:
+    """Number the voxels with the empty space before far points left out. False if too many.
+
+    The bulk, a box judged by a sample, keeps its voxels. The few coordinates outside it are ranked.
+    """
+    sample = _coords_of(inputs, np.arange(0, len(numbers), len(numbers) // _SAMPLE_SIZE + 1))
+    if sample is None:
+        return False
+    sample.sort(axis=1)
+    left_out = int(sample.shape[1] * _SHARE_LEFT_OUT)
+    lows, highs = sample[:, left_out].tolist(), sample[:, -1 - left_out].tolist()
+    low, high = tuple(map(float, lows)), tuple(map(float, highs))
+    is_far = np.empty(len(numbers), np.bool_)
+    _mark_far(*inputs, low, high, is_far)
+    far = is_far.nonzero()[0]
+    if (coords := _coords_of(inputs, far)) is None:
+        return False
+    starts, widths = zip(*map(_close_gaps, coords, lows, highs), strict=True)
+    if math.prod(widths) >= _FIRST_NUMBER:
+        return False
+    first = _FIRST_NUMBER + float(np.ravel_multi_index(starts, widths))
+    _number_bulk(*inputs, low, float(widths[1]), float(widths[2]), first, numbers)
+    numbers[far] = _FIRST_NUMBER + np.ravel_multi_index(tuple(coords), widths)
     return True
 
 
-def _close_gaps(coords: Array) -> int:
-    """Renumber into a narrow range that holds 0, keeping order and equality. Returns its width.
+def _coords_of(inputs: tuple[Array, ...], rows: Array) -> Array | None:
+    flat, row_splits, origins, sizes = inputs
+    points = flat.reshape(-1, 3).take(rows, axis=0)
+    return voxel_coords(points, rows.searchsorted(row_splits), origins, sizes)
 
-    The bulk, judged by a sample, is shifted. The few outside it are ranked.
-    """
-    sample = np.sort(coords[:: len(coords) // _SAMPLE_SIZE + 1])
-    left_out = int(len(sample) * _SHARE_LEFT_OUT)
-    low, high = int(sample[left_out]), int(sample[-1 - left_out])
-    bulk = high - low + 1
-    if bulk + len(coords) >= INT64_END:
-        return bulk + len(coords)  # too wide to be used
-    coords -= low  # far coordinates may wrap, and wrap back below
-    far = np.flatnonzero(coords.view(np.uint64) >= bulk)
-    values, ranks = np.unique(coords[far] + low, return_inverse=True)
-    ranks -= np.searchsorted(values, low)
-    coords[far] = np.where(ranks < 0, ranks, ranks + bulk)
-    return bulk + len(values)
+
+def _close_gaps(coords: Array, low: int, high: int) -> tuple[int, int]:
+    """Renumber from 0, without gaps outside `low` to `high`. Returns the new `low` and width."""
+    outside = np.unique(coords[(coords < low) | (coords > high)])
+    in_bulk = np.minimum(np.maximum(coords, low), high) - low
+    coords[:] = outside.searchsorted(coords) + in_bulk + (coords > high)
+    return int(outside.searchsorted(low)), high - low + 1 + len(outside)
 
 
 def _all_spans(task: Callable[[int, int], bool], count: int, work: int) -> bool:
@@ -138,10 +143,65 @@ def _number_voxels(
         nx, ny, nz = high[0] - low[0] + 1, high[1] - low[1] + 1, high[2] - low[2] + 1
         if not (_fits(min(low), max(high)) and nx * ny * nz < _FIRST_NUMBER):
             return False
+        _number_in_box(values, origin, size, low, ny, nz, _FIRST_NUMBER, out)
+    return True
+
+
+@kernel
+def _mark_far(
+    flat: Array,
+    row_splits: Array,
+    origins: Array,
+    sizes: Array,
+    low: _Triple,
+    high: _Triple,
+    is_far: Array,
+) -> None:
+    for cloud in range(len(sizes)):
+        begin, end = row_splits[cloud], row_splits[cloud + 1]
+        values, out = flat[3 * begin : 3 * end], is_far[begin:end]
+        origin, size = _triple(origins[cloud], 0), _triple(sizes[cloud], 0)
         for at in range(len(out)):
             x, y, z = _coords(_triple(values, at), origin, size)
-            out[at] = ((x - low[0]) * ny + (y - low[1])) * nz + (z - low[2]) + _FIRST_NUMBER
-    return True
+            is_below = (x < low[0]) | (y < low[1]) | (z < low[2])
+            out[at] = is_below | (x > high[0]) | (y > high[1]) | (z > high[2])
+
+
+@kernel
+def _number_bulk(
+    flat: Array,
+    row_splits: Array,
+    origins: Array,
+    sizes: Array,
+    low: _Triple,
+    ny: float,
+    nz: float,
+    first: float,
+    numbers: Array,
+) -> None:
+    """All clouds share one box. Points outside it get junk."""
+    for cloud in range(len(sizes)):
+        begin, end = row_splits[cloud], row_splits[cloud + 1]
+        values, out = flat[3 * begin : 3 * end], numbers[begin:end]
+        origin, size = _triple(origins[cloud], 0), _triple(sizes[cloud], 0)
+        _number_in_box(values, origin, size, low, ny, nz, first, out)
+
+
+@helper
+def _number_in_box(
+    flat: Array,
+    origin: _Triple,
+    size: _Triple,
+    low: _Triple,
+    ny: float,
+    nz: float,
+    first: float,
+    numbers: Array,
+) -> None:
+    """The voxel `low` gets the number `first`."""
+    for at in range(len(numbers)):
+        x, y, z = _coords(_triple(flat, at), origin, size)
+        numbers[at] = ((x - low[0]) * ny + (y - low[1])) * nz + (z - low[2]) + first
 
 
 @helper
