@@ -8,6 +8,8 @@ from raggedpc._basics.devices import Array, is_cuda, namespace, on_own_device
 # Asking the system costs more than a small call does.
 _ALWAYS_FITS = 64 << 20
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+# Of 8 bytes each: a few such arrays fit an L2 cache.
+_CACHED_ROWS = 1 << 15
 
 
 def require_memory(like: Array, size: int, what: str, ways_out: str) -> None:
@@ -48,3 +50,10 @@ def _read(path: str) -> str:
         return Path(path).read_text().strip()
     except OSError:
         return ""
+
+
+def cached_runs(array: Array) -> list[slice]:
+    """Runs of rows that stay in a CPU's cache over many array operations. A GPU takes them all."""
+    if is_cuda(array):
+        return [slice(None)]
+    return [slice(start, start + _CACHED_ROWS) for start in range(0, len(array), _CACHED_ROWS)]

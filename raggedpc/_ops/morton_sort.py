@@ -3,6 +3,7 @@
 import numpy as np
 
 from raggedpc._basics.devices import Array, ArrayLike, namespace, on_own_device
+from raggedpc._basics.memory import cached_runs
 from raggedpc._ops.group_keys import group_keys
 from raggedpc._ops.per_point import per_point
 from raggedpc._ops.voxelize import Lattice
@@ -23,6 +24,11 @@ _SPREAD_STEPS = (
 @on_own_device
 def morton_order(points: RaggedArray, voxel_size: ArrayLike) -> Array:
     """The rows of the batch, with each cloud's in Morton order."""
+    return group_keys(_codes(points, voxel_size), points.row_splits).indices
+
+
+def _codes(points: RaggedArray, voxel_size: ArrayLike) -> Array:
+    """(words, N) int64, the most significant word first."""
     coords = Lattice.for_points(points, voxel_size, 0.0).coords(points)
     for axis in coords:
         axis -= per_point(reduce_rows(axis, points.row_splits, "min"), points)
@@ -30,11 +36,12 @@ def morton_order(points: RaggedArray, voxel_size: ArrayLike) -> Array:
     width = int(offsets.max()).bit_length() if offsets.size else 0
     shifts = range(0, max(width, 1), _BITS_PER_WORD)[::-1]
     codes = namespace(offsets).zeros((len(shifts), offsets.shape[1]), np.uint64)
-    for word, shift in zip(codes, shifts, strict=True):
-        for axis in offsets:
-            word <<= np.uint64(1)
-            word |= _spread_bits(axis >> np.uint64(shift), width - shift)
-    return group_keys(codes.view(np.int64), points.row_splits).indices
+    for run in cached_runs(offsets[0]):
+        for word, shift in zip(codes[:, run], shifts, strict=True):
+            for axis in offsets[:, run]:
+                word <<= np.uint64(1)
+                word |= _spread_bits(axis >> np.uint64(shift), width - shift)
+    return codes.view(np.int64)
 
 
 def _spread_bits(values: Array, width: int) -> Array:
