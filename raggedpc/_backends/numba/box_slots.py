@@ -1,21 +1,16 @@
 """Copying rows of points and attributes into the boxes' slots."""
 
-import itertools
-
-import numpy as np
-
 from raggedpc._backends.numba import simd
+from raggedpc._backends.numba.allocation import empty_together
 from raggedpc._backends.numba.box_rows import repeat_start
 from raggedpc._backends.numba.compiling import kernel, readonly
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._backends.numba.threads import for_spans
 from raggedpc._basics.devices import Array
 
-_ALIGNMENT = 64  # a cache line, which suits every dtype too
-
 
 def gather_slots(tables: list[Array], slots: Array, counts: Array) -> list[Array]:
-    results = _allocate(tables, slots)
+    results = empty_together(*(((*slots.shape, t.shape[1]), t.dtype) for t in tables))
     jobs = [
         (readonly(table.reshape(-1)), table.shape[1], result.reshape(len(slots), -1))
         for table, result in zip(tables, results, strict=True)
@@ -27,20 +22,6 @@ def gather_slots(tables: list[Array], slots: Array, counts: Array) -> list[Array
 
     for_spans(task, len(slots), sum(result.size for result in results) // LANES)
     return results
-
-
-def _allocate(tables: list[Array], slots: Array) -> list[Array]:
-    """Parts of one block. Fresh pages cost more than filling them, and one large block spares most.
-
-    NumPy asks for huge pages for it, and malloc keeps it for the next call.
-    """
-    sizes = [slots.size * table[0].nbytes for table in tables]
-    starts = [0, *itertools.accumulate(size + -size % _ALIGNMENT for size in sizes)]
-    block = np.empty(starts.pop(), np.uint8)
-    return [
-        block[start : start + size].view(table.dtype).reshape(*slots.shape, -1)
-        for table, start, size in zip(tables, starts, sizes, strict=True)
-    ]
 
 
 @kernel

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
+from raggedpc._backends.numba.allocation import Layout
 from raggedpc._backends.numba.compiling import helper, kernel, readonly
 from raggedpc._backends.numba.simd import leading_zeros
 from raggedpc._basics.devices import Array
@@ -45,10 +46,10 @@ def num_buckets(hashing: Hashing) -> int:
     return (1 << hashing.bits) + (1 << hashing.column_bits)
 
 
-def table_for(num_points: int) -> Array:
+def table_layout(num_points: int) -> Layout:
     """Room for the bucket splits of up to `num_points`."""
     bits = max(num_points.bit_length(), 1)
-    return np.empty((1 << bits) + (1 << min(bits, _MAX_COLUMN_BITS)) + 1, np.int32)
+    return ((1 << bits) + (1 << min(bits, _MAX_COLUMN_BITS)) + 1,), np.int32
 
 
 @helper
@@ -124,7 +125,7 @@ class BatchGrid:
     """One grid over a whole batch. Clouds are hashed apart, but may share buckets."""
 
     def __init__(self, points: Array, row_splits: Array, size: float) -> None:
-        self._size, self._splits = size, table_for(len(points))
+        self._size, self._splits = size, np.empty(*table_layout(len(points)))
         self._members, slots = np.empty(len(points), np.int32), np.empty(len(points), np.int32)
         _build(readonly(points), readonly(row_splits), size, slots, self._splits, self._members)
 

@@ -10,13 +10,13 @@ import numpy as np
 from numba import int64
 
 from raggedpc._backends.numba import simd
+from raggedpc._backends.numba.allocation import Layout, empty_aligned
 from raggedpc._backends.numba.compiling import helper, kernel
 from raggedpc._backends.numba.scores import LINF, score
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._basics.devices import Array
 
 Triple = tuple[Any, Any, Any]
-_ROW_DTYPE = np.dtype(np.int32)
 
 
 class PointLists(NamedTuple):
@@ -28,15 +28,14 @@ class PointLists(NamedTuple):
 
 def new_lists(size: int, dtype: np.dtype[Any]) -> PointLists:
     """Room for `size` points and their padding."""
+    # Apart: lists are mostly spare room, and malloc never keeps a block above 32 MiB.
+    xyz, rows = layouts_for(size, dtype)
+    return PointLists(empty_aligned(*xyz), empty_aligned(*rows))
+
+
+def layouts_for(size: int, dtype: np.dtype[Any]) -> tuple[Layout, Layout]:
     slots = size + 2 * LANES - 1 & -LANES
-    return PointLists(_aligned(3 * slots, dtype).reshape(3, slots), _aligned(slots, _ROW_DTYPE))
-
-
-def _aligned(size: int, dtype: np.dtype[Any]) -> Array:
-    """A vector that straddles two cache lines takes two loads."""
-    array = np.empty(size + LANES, dtype)
-    skipped = -array.ctypes.data // dtype.itemsize % LANES
-    return array[skipped : skipped + size]
+    return ((3, slots), dtype), ((slots,), np.int32)
 
 
 @helper

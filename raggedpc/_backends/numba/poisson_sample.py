@@ -11,8 +11,9 @@ import numpy as np
 from numba import int64
 
 from raggedpc._backends.numba import grid, point_lists, simd
+from raggedpc._backends.numba.allocation import empty_together
 from raggedpc._backends.numba.compiling import helper, kernel, readonly
-from raggedpc._backends.numba.point_lists import PointLists, Triple, new_lists
+from raggedpc._backends.numba.point_lists import PointLists, Triple
 from raggedpc._backends.numba.scores import L2
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._backends.numba.sorting import SortRoom, sort_by_key, sort_room
@@ -69,13 +70,18 @@ def _decide(
 
 
 def _new_scratch(size: int, dtype: np.dtype[Any]) -> _Scratch:
+    lists = point_lists.layouts_for(size, dtype)
+    first_xyz, first_rows, xyz, rows, visits, keys, splits = empty_together(
+        *lists, *lists, ((size,), np.int32), ((size,), np.uint64), grid.table_layout(size)
+    )
     return _Scratch(
-        new_lists(size, dtype),
-        new_lists(size, dtype),
-        np.empty(size, np.int32),
-        np.empty(size, np.uint64),
-        sort_room(size, np.uint64, np.int32),
-        grid.table_for(size),
+        PointLists(first_xyz, first_rows),
+        PointLists(xyz, rows),
+        visits,
+        keys,
+        # The gathered points have moved on before the sort starts.
+        sort_room(first_xyz.reshape(-1).view(np.uint64), first_rows),
+        splits,
         np.empty((grid.MAX_RUNS, 2), np.int64),
     )
 

@@ -1,5 +1,7 @@
 """Ordering the neighbours within each row."""
 
+import numpy as np
+
 from raggedpc._backends.numba.compiling import kernel, readonly
 from raggedpc._backends.numba.sorting import SortRoom, sort_by_key, sort_room
 from raggedpc._backends.numba.threads import for_row_spans
@@ -23,7 +25,8 @@ def _sort(keys: Array, values: Array, row_splits: Array) -> None:
     def sort_span(first: int, stop: int) -> None:
         splits = readonly(row_splits[first : stop + 1])
         longest = int(counts_from_splits(splits).max(initial=0))
-        _sort_each(keys, values, splits, sort_room(longest, keys.dtype, values.dtype))
+        room = sort_room(np.empty(longest, keys.dtype), np.empty(longest, values.dtype))
+        _sort_each(keys, values, splits, room)
 
     for_row_spans(sort_span, row_splits, len(keys))
 

@@ -4,7 +4,7 @@ A range is cut into about as many buckets as it has keys, by the leading bits in
 Long buckets are cut again, and one pass of insertion then finishes all the short ones.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import int64
@@ -15,6 +15,9 @@ from raggedpc._basics.devices import Array
 
 _MAX_INSERTION = 24
 _MAX_DIGIT_BITS = 16  # the counters stay in an L2 cache
+# Far more keys than counters would leave much to insertion, so they are first cut into a few runs.
+_MOST_FOR_ONE_CUT = 4 << _MAX_DIGIT_BITS
+_COARSE_DIGIT_BITS = 6
 
 
 class SortRoom(NamedTuple):
@@ -24,11 +27,12 @@ class SortRoom(NamedTuple):
     uncut: Array
 
 
-def sort_room(size: int, key_dtype: Any, value_dtype: Any) -> SortRoom:
-    """Scratch for sorting up to `size` entries."""
+def sort_room(keys: Array, values: Array) -> SortRoom:
+    """Scratch for sorting as many entries as these spare arrays hold."""
+    size = len(values)
     return SortRoom(
-        np.empty(size, key_dtype),
-        np.empty(size, value_dtype),
+        keys,
+        values,
         np.empty(1 << min(size.bit_length(), _MAX_DIGIT_BITS), np.uint32),
         np.empty((size // _MAX_INSERTION + 1, 2), np.int64),
     )
@@ -62,6 +66,8 @@ def _cut(keys: Array, values: Array, offset: int, room: SortRoom, waiting: int) 
         return waiting
     base, span = np.uint64(lowest), np.uint64(highest) - np.uint64(lowest)
     digit_bits = min(64 - leading_zeros(np.uint64(len(keys))), _MAX_DIGIT_BITS)
+    if len(keys) > _MOST_FOR_ONE_CUT:
+        digit_bits = _COARSE_DIGIT_BITS
     shift = np.uint64(max(64 - leading_zeros(span) - digit_bits, 0))
     counters = room.counters[: int64(span >> shift) + 1]
     for digit in range(len(counters)):
