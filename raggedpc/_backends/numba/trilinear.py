@@ -6,6 +6,7 @@ those voxels move between the grid and a table with one vector per slot, and a p
 vector operations on that table. A grid of one channel is read without the table.
 """
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -83,16 +84,18 @@ def _shares(row_splits: Array, channels: int, threads: int) -> list[tuple[int, i
     if threads == 1:
         return [(0, len(row_splits) - 1, 0, channels)]
     total, tiles = int(row_splits[-1]), -(-channels // LANES)
-    cuts = np.searchsorted(row_splits, np.linspace(0, total, 2 * threads + 1), side="right")
-    bounds = np.unique(np.clip([cuts - 1, cuts], 0, len(row_splits) - 1))
-    sizes = np.diff(row_splits[bounds])
+    marks = [total * part // (2 * threads) for part in range(2 * threads)]
+    cuts = row_splits.searchsorted(marks, side="right").tolist()
+    bounds = sorted({len(row_splits) - 1, *cuts, *(cut - 1 for cut in cuts)})
+    ranges = [(int(row_splits[b] - row_splits[a]), a, b) for a, b in itertools.pairwise(bounds)]
     shares = []
-    for at in np.argsort(-sizes)[: np.count_nonzero(sizes)]:
-        step = LANES * math.ceil(tiles / math.ceil(sizes[at] * threads / total))
-        shares += [
-            (int(bounds[at]), int(bounds[at + 1]), first, min(first + step, channels))
-            for first in range(0, channels, step)
-        ]
+    for size, first_cloud, last_cloud in sorted(ranges, reverse=True):
+        if size:
+            step = LANES * math.ceil(tiles / math.ceil(size * threads / total))
+            shares += [
+                (first_cloud, last_cloud, first, min(first + step, channels))
+                for first in range(0, channels, step)
+            ]
     return shares
 
 
