@@ -42,6 +42,11 @@ def test_matches_interleaved_integers(backend, counts, size, offset):
     check(backend, [rng.normal(offset, size=(n, 3)).round(1) for n in counts], size)
 
 
+def test_codes_that_are_built_in_several_runs(backend, monkeypatch):
+    monkeypatch.setattr("raggedpc._basics.memory._CACHED_ROWS", 64)
+    check(backend, [np.random.default_rng(0).normal(size=(300, 3))], 1e-7)
+
+
 def test_spans_all_of_int64(backend):
     values = [-(2.0**63), -(2.0**42), -1, 0, 1, 2.0**21, 2.0**62, 2.0**63 - 1024]
     check(backend, [np.random.default_rng(0).choice(values, (300, 3))], 1.0)

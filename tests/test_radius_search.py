@@ -345,3 +345,11 @@ def test_mixed_devices(emulated):
         pc.radius_search(1, queries=pc.to("cpu"))
     with pytest.raises(ValueError, match=r"radius is on cuda:1, but .* cpu"):
         pc.to("cpu").radius_search(emulated.array([1.0, 1.0]))
+
+
+def test_a_row_too_long_for_one_cut_is_ordered_by_distance():
+    x = np.random.default_rng(0).integers(0, 4000, 300_000)
+    pc = RaggedPointCloud(np.outer(x, np.float32([1, 0, 0])).astype(np.float32))
+    with raggedpc.use_backend("numba"):
+        found = pc.radius_search(4000, queries=np.zeros((1, 3), np.float32), order="distance")
+    assert rows(found) == [np.argsort(x, kind="stable").tolist()]
