@@ -271,4 +271,6 @@ def _as_cells(name: str, column: Array) -> Array:
     words = column.tolist()
     if not all(word.isprintable() and word == word.strip() for word in words):
         raise fields.cannot_hold(name, "a value has a line break, or space at either end")
+    if any(map(text.is_number, words)) or (words and not _count_words(words)):
+        raise fields.cannot_hold(name, "its strings would be read back as numbers")
     return np.array(['"' + word.replace('"', '""') + '"' for word in words], np.str_)
