@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from benchmarks.harness import Bench, Call, Peer, Workload, expect, hostile, over_clouds
 
 TARGET = 2.0
-TWO_THREAD_TARGET = 1.7
 K = 16
 _LEAF_SIZES = (16, 32)  # which one wins depends on the workload
 _ROUNDING_ULPS = 8  # of a distance: a few operations, fused or in another order
@@ -89,7 +88,7 @@ def run(bench: Bench) -> None:
         filtering.memory(name, _filter(workload), size)
         interpolating.memory(name, _interpolate(workload), size)
         if name == "street":
-            bench.scaling(name, call, target=TWO_THREAD_TARGET)
+            bench.scaling(name, call)
             bench.outlier(workload, _knn)
             filtering.compare(name, _filter(workload), [_open3d_filter(workload)])
             interpolating.compare(name, _interpolate(workload), [])

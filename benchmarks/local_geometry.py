@@ -58,3 +58,4 @@ def run(bench: Bench) -> None:
                 named.outlier(workload, ours)
     by_k.growth(_by_k, shrink=2)
     by_radius.growth(_by_radius, _LINEAR_BY_RADIUS)
+    by_radius.growth(_by_radius, [hostile.DENSE_CORE], shrink=10, twin_shrink=40)

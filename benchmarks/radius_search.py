@@ -20,7 +20,6 @@ from benchmarks.harness import (
 )
 
 TARGET = 6.0
-TWO_THREAD_TARGET = 1.7
 _CAP = 16
 _NAPF_LEAF_SIZES = (24, 64)  # both beat its default of 10; which one wins depends on the density
 _NAPF_ROW_STRIDE = 32  # its rows reach Python one integer at a time, too slowly to read them all
@@ -111,7 +110,7 @@ def run(bench: Bench) -> None:
             bench.compare(workload.name, call, _peers(workload, bench.threads), target=TARGET)
             bench.memory(workload.name, call, len(workload.points))
             if is_sweep:
-                bench.scaling(workload.name, call, target=TWO_THREAD_TARGET)
+                bench.scaling(workload.name, call)
                 bench.outlier(workload, _search)
     bench.growth(_search, hostile.SPARSE)
     bench.growth(_search, [hostile.DENSE_CORE], shrink=10)  # its output is quadratic

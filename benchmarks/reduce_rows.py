@@ -63,5 +63,5 @@ def run(bench: Bench) -> None:
             peers = [_segment_reduce(array, how)]
             bench.compare(f"{name}, {how}", getattr(array, how), peers, target=1)
         bench.memory(name, array.sum, len(array.values))
-    bench.scaling(name, array.sum)
+    bench.scaling(name, array.sum, target=None)
     bench.growth(_cloud_means, _SHAPES)

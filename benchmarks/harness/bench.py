@@ -21,6 +21,7 @@ Prepare = Callable[[Workload], Call]
 
 BYTES_PER_POINT = 200
 GROWTH_LIMIT = 15.0  # for ten times the points
+TWO_THREAD_TARGET = 1.7  # on a sweep
 OUTLIER_LIMIT = 1.5  # for time and for memory
 _TWIN_SHRINK = 20  # the twins are measured on this many times fewer points
 _SLOWEST_GROWTH_CALL = 3.0  # seconds; a size that is predicted to take longer is not run
@@ -82,7 +83,7 @@ class Bench:
             details = {"ours": seconds, "peers": times, "target": target, "versions": versions}
             self.report(Record("speed", self.operation, case, ratio, floor, details))
 
-    def scaling(self, case: str, call: Call, *, target: float | None = None) -> None:
+    def scaling(self, case: str, call: Call, *, target: float | None = TWO_THREAD_TARGET) -> None:
         """Time a call on one thread and on two."""
         if "threads" not in self.sections:
             return
