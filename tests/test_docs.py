@@ -3,9 +3,12 @@
 import ast
 import doctest
 import re
+import sys
 from pathlib import Path
 
 import pytest
+
+import raggedpc
 
 ROOT = Path(__file__).resolve().parents[1]
 BLOCK = re.compile(r"^```(?:python|pycon)\n(.*?)^```", re.M | re.S)
@@ -44,9 +47,13 @@ def each(files):
 
 
 @pytest.fixture(autouse=True)
-def empty_folder(tmp_path, monkeypatch):
+def fresh_surroundings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
+    yield
+    raggedpc.set_num_threads(None)
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @each(filter(blocks_of, [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]))
