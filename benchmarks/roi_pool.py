@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from benchmarks.harness import Bench, Call, Peer, Workload, expect, hostile
 from raggedpc import RaggedArray, RaggedPointCloud
-from tests.box_cases import boxes_near, in_frames, to_camera
+from tests.ops.box_cases import boxes_near, in_frames, to_camera
 
 TARGET = 20.0
 BOXES = 512

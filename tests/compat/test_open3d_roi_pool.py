@@ -4,7 +4,7 @@ import pytest
 import raggedpc
 from raggedpc.compat.open3d import roi_pool
 from tests import scans
-from tests.box_cases import boxes_near, brute_force
+from tests.ops.box_cases import boxes_near, brute_force
 
 CAR = (1.5, 1.6, 3.9)
 

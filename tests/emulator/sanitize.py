@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from raggedpc._backends.cuda.launcher import load_source
-from tests.cuda_kernels import package_kernels
+from tests.cuda.cuda_kernels import package_kernels
 
 from . import build, kernels
 

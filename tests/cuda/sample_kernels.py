@@ -1,4 +1,4 @@
-"""Lets the launcher find the kernels of tests/kernels, which exist to test the gates."""
+"""Lets the launcher find the kernels of tests/cuda/kernels, which exist to test the gates."""
 
 import contextlib
 import shutil

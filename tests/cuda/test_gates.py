@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from raggedpc._backends.cuda.launcher import BLOCK_SIZE, Kernel, load_source
-from tests import emulator, nvrtc
+from tests import emulator
 from tests.backends import host
+from tests.cuda import nvrtc
+from tests.cuda.sample_kernels import sample_sources
 from tests.emulator import sanitize
-from tests.sample_kernels import sample_sources
 
 SOUND, FAULTY = BOTH = (False, True)
 reverse_block = Kernel("faults.cu", "reverse_block", BOTH)
@@ -114,7 +115,7 @@ import functools
 import numpy as np
 from raggedpc._backends.cuda.launcher import Kernel
 from tests import emulator
-from tests.sample_kernels import sample_sources
+from tests.cuda.sample_kernels import sample_sources
 
 def kernel(name, *arguments):
     return functools.partial(Kernel("faults.cu", name, *zip(arguments))[arguments], threads=5)

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 
 import raggedpc
 from raggedpc import RaggedPointCloud
-from tests import geometry_cases, scans
+from tests import scans
 from tests.backends import host
-from tests.geometry_cases import SCANS, clouds_of, scores_within
-from tests.knn_cases import SHAPES, make
+from tests.ops import geometry_cases
+from tests.ops.geometry_cases import SCANS, clouds_of, scores_within
+from tests.ops.knn_cases import SHAPES, make
 
 DTYPES = [np.float32, np.float64]
 FIELDS = ("eigenvalues", "normals", "counts")

@@ -10,7 +10,7 @@ import pytest
 
 import raggedpc
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 BLOCK = re.compile(r"^```(?:python|pycon)\n(.*?)^```", re.M | re.S)
 INCLUDED = "--8<--"  # a script from examples/, which has a test of its own
 

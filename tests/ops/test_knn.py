@@ -13,7 +13,7 @@ from raggedpc._basics.devices import on_device
 from raggedpc._ops.queries import as_queries, slice_queries
 from tests import backends, scans
 from tests.backends import host, rows
-from tests.knn_cases import SHAPES, assert_rows, brute_force, make
+from tests.ops.knn_cases import SHAPES, assert_rows, brute_force, make
 
 
 def check(backend, clouds, k, queries=None, max_distance=None, exclude_self=False, **options):

@@ -14,7 +14,7 @@ from raggedpc._basics.angles import cos_and_sin
 from raggedpc._basics.devices import on_device
 from tests import scans
 from tests.backends import ALL, activated, host, rows
-from tests.box_cases import CONVENTIONS, boxes_near, brute_force, in_frames, slots_of, to_camera
+from tests.ops.box_cases import CONVENTIONS, boxes_near, brute_force, in_frames, slots_of, to_camera
 
 DTYPES = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 CUBE = [0, 0, 0, 2, 2, 2, 0]

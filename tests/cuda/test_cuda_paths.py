@@ -14,7 +14,7 @@ from raggedpc._backends.cuda.sort_rows import sort_rows
 from raggedpc._backends.protocol.pairs import Pairs
 from tests import backends
 from tests.backends import host
-from tests.sample_kernels import sample_sources
+from tests.cuda.sample_kernels import sample_sources
 
 # Around the longest ranked row, the longest row of one warp, and one, two and four tiles.
 ROW_LENGTHS = (0, 1, 2, 31, 33, 96, 97, 0, 255, 256, 257, 2047, 2048, 2049, 4096, 4097, 9000)

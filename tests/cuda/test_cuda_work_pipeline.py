@@ -6,7 +6,7 @@ import pytest
 from benchmarks.harness import hostile
 from raggedpc._backends.cuda.farthest_point_sample import POINTS_PER_WALK
 from raggedpc._backends.protocol.reduce_rows import CHUNK
-from tests.test_cuda_work import (
+from tests.cuda.test_cuda_work import (
     LARGE,
     MAX_BYTES_PER_POINT,
     MAX_GROWTH,

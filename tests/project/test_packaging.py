@@ -11,7 +11,7 @@ import pytest
 
 from tests import scans
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 
 
 def run(*command, **options):

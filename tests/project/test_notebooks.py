@@ -13,7 +13,7 @@ for needed in ("ipykernel", "k3d", "matplotlib", "torch"):
     if not importlib.util.find_spec(needed):
         pytest.skip(f"the notebooks need {needed}", allow_module_level=True)
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
 OWN_FILES_LINE = "FILES = None"
 REAL_SCANS = {

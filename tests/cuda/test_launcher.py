@@ -7,9 +7,10 @@ import pytest
 
 from raggedpc._backends.cuda import launcher
 from raggedpc._backends.cuda.launcher import INDICES, REALS, Kernel
-from tests import backends, nvrtc
+from tests import backends
 from tests.backends import host
-from tests.sample_kernels import sample_sources
+from tests.cuda import nvrtc
+from tests.cuda.sample_kernels import sample_sources
 
 LIMITED = (np.int8, np.int64, np.uint16, np.uint64, np.float32, np.float64)
 KERNELS = (

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import raggedpc
 from raggedpc._ops import gather, reduce_rows
 from tests.backends import host
-from tests.test_reduce_rows import assert_same, index_rows, wild
+from tests.ops.test_reduce_rows import assert_same, index_rows, wild
 
 
 @given(

@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name
 from benchmarks import gpu as benchmark
 from benchmarks.harness import Workload
 
-SCRIPT = Path(__file__).parents[1] / "tools" / "gpu_check.py"
+SCRIPT = Path(__file__).parents[2] / "tools" / "gpu_check.py"
 gpu_check = runpy.run_path(str(SCRIPT))
 BARE_PACKAGES = ("cupy-cuda13x", "numpy", "scipy", "numba", "torch", "pytest", "hypothesis")
 

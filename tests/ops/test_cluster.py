@@ -4,10 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from raggedpc import RaggedPointCloud
-from tests import geometry_cases, scans
+from tests import scans
 from tests.backends import host
-from tests.geometry_cases import SCANS, clouds_of, scores_within
-from tests.knn_cases import SHAPES, make
+from tests.ops import geometry_cases
+from tests.ops.geometry_cases import SCANS, clouds_of, scores_within
+from tests.ops.knn_cases import SHAPES, make
 
 
 def dbscan(cloud, radius, min_points):

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.harness import hostile
-from tests.test_cuda_work import (
+from tests.cuda.test_cuda_work import (
     MAX_BYTES_PER_POINT,
     assert_bounded_threads,
     assert_linear,

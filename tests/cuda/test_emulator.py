@@ -10,10 +10,10 @@ import pytest
 
 from raggedpc._backends.cuda.launcher import Kernel
 from tests import emulator
+from tests.cuda.sample_kernels import sample_sources
 from tests.emulator.creation import CREATION
 from tests.emulator.routines import Routine
 from tests.emulator.stand_in import MODULES
-from tests.sample_kernels import sample_sources
 
 walk = Kernel("helpers.cu", "walk")
 take_tickets = Kernel("helpers.cu", "take_tickets")

@@ -7,7 +7,7 @@ import pytest
 from raggedpc import RaggedPointCloud
 from tests import scans
 from tests.backends import host
-from tests.knn_cases import brute_force, make
+from tests.ops.knn_cases import brute_force, make
 
 
 def inliers(cloud, k, std_ratio):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests import scans
-from tests.knn_cases import make
+from tests.ops.knn_cases import make
 
 # Peers differ on the boundary, so these radii are no distance between two points of a lattice.
 SCANS = {

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from raggedpc._backends.cuda import launcher
-from tests import nvrtc
-from tests.cuda_kernels import package_kernels, source_files
+from tests.cuda import nvrtc
+from tests.cuda.cuda_kernels import package_kernels, source_files
 
 _KERNEL_NAME = re.compile(
     r"__global__\s+(?:__launch_bounds__\(.*?\)\s+)?void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\s*\("

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import raggedpc
 from tests import scans
 from tests.backends import host
-from tests.search_cases import scenes, scores
+from tests.ops.search_cases import scenes, scores
 
 
 def mix(state):

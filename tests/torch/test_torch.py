@@ -17,7 +17,7 @@ from raggedpc.torch._bridge import on_current_stream
 from tests import backends
 from tests.backends import host
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 SHAPE = (3, 2, 2)
 WHERE = {"origin": (0.2, -0.1, 0), "voxel_size": (0.5, 0.8, 1)}
 

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 from raggedpc import RaggedPointCloud
 from tests import scans
 from tests.backends import host
-from tests.knn_cases import brute_force, make
+from tests.ops.knn_cases import brute_force, make
 
 
 @pytest.mark.parametrize("k", [1, 3, 50])
