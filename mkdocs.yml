@@ -30,6 +30,12 @@ nav:
       - pytorch.md
       - dask.md
       - migrating.md
+  - File formats:
+      - formats/las.md
+      - formats/ply-pcd.md
+      - formats/text.md
+      - formats/kitti.md
+      - formats/parquet.md
   - benchmarks.md
   - API reference:
       - reference/cloud.md
