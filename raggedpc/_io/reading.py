@@ -11,9 +11,20 @@ import numpy as np
 
 from raggedpc._basics.validation import as_integer
 from raggedpc._cloud.cloud import RaggedPointCloud
-from raggedpc._io.formats import format_of, holds_batches
+from raggedpc._io.formats import format_of, holds_batches, stores_batches
 from raggedpc._io.paths import PathLike, Paths, as_path, expand_paths
-from raggedpc._io.scan import Array, Batch, Scan, Source, Summary, join, naming, runs, warn
+from raggedpc._io.scan import (
+    Array,
+    Batch,
+    Scan,
+    Source,
+    Summary,
+    batch_of,
+    join,
+    naming,
+    runs,
+    warn,
+)
 
 Names = Iterable[str] | None
 # A warning about many files lists this many.
@@ -127,22 +138,25 @@ def _format_of(path: Path) -> Any:
 
 
 def _scans(source: Source, max_points: int | None) -> Iterator[Scan]:
-    for scan in _format_of(source.path).read(source, max_points):
-        if holds_batches(source.path):
-            yield scan
-        else:
-            yield replace(scan, metadata={"source": str(source.path), **scan.metadata})
+    module = _format_of(source.path)
+    streams = hasattr(module, "read")
+    scans = module.read(source, max_points) if streams else module.read_clouds(source, None)
+    return scans if stores_batches(source.path) else _with_source(scans, source)
+
+
+def _with_source(scans: Iterable[Scan], source: Source) -> Iterator[Scan]:
+    for scan in scans:
+        yield replace(scan, metadata={"source": str(source.path), **scan.metadata})
 
 
 def _read_batch(source: Source, clouds: Sequence[int] | None) -> Batch:
-    if holds_batches(source.path):
+    if stores_batches(source.path):
         batch: Batch = _format_of(source.path).read_batch(source, clouds)
         return batch
-    return _one_cloud(join(list(_scans(source, None))))
-
-
-def _one_cloud(scan: Scan) -> Batch:
-    return Batch(scan, np.array([0, len(scan)]), [scan.metadata])
+    if holds_batches(source.path):
+        scans = _format_of(source.path).read_clouds(source, clouds)
+        return batch_of(list(_with_source(scans, source)))
+    return batch_of([join(list(_scans(source, None)))])
 
 
 def _chunks(source: Source, max_points: int) -> Iterator[RaggedPointCloud]:
@@ -150,7 +164,7 @@ def _chunks(source: Source, max_points: int) -> Iterator[RaggedPointCloud]:
     with naming(source.path):
         for scan in _scans(source, max_points):
             for run in runs(len(scan), max_points):
-                chunk = _finite_cloud(_one_cloud(scan[run]))
+                chunk = _finite_cloud(batch_of([scan[run]]))
                 dropped += run.stop - run.start - chunk.num_points
                 yield chunk
     _warn_of_dropped({source.path: dropped} if dropped else {})

@@ -91,6 +91,19 @@ def join(scans: Sequence[Scan]) -> Scan:
     return Scan(np.concatenate([scan.points for scan in scans]), attributes, first.metadata)
 
 
+def batch_of(clouds: Sequence[Scan]) -> Batch:
+    """A batch with a cloud for each scan."""
+    for number, cloud in enumerate(clouds):
+        if differing := sorted(cloud.attributes.keys() ^ clouds[0].attributes.keys()):
+            shared = [n for n in cloud.attributes if all(n in each.attributes for each in clouds)]
+            raise ValueError(
+                f"clouds 0 and {number} differ in the attributes {differing}; pass "
+                f"attributes={shared} to load what all share"
+            )
+    rows = join(clouds) if clouds else Scan(np.empty((0, 3)), {})
+    return Batch(rows, np.cumsum([0, *map(len, clouds)]), [cloud.metadata for cloud in clouds])
+
+
 def _concatenate(parts: Sequence[Array]) -> Array:
     if {part.dtype.name for part in parts} == {"int64", "uint64"} and min(map(np.min, parts)) >= 0:
         parts = [part.astype(np.uint64) for part in parts]  # NumPy would round both to float64.

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from raggedpc._basics.strings import fixed_widths
 from raggedpc._basics.validation import as_flag
 from raggedpc._cloud.cloud import RaggedPointCloud
-from raggedpc._io.formats import STREAM_SUFFIXES, WRITE_SUFFIXES, format_of, holds_batches
+from raggedpc._io.formats import STREAM_SUFFIXES, WRITE_SUFFIXES, format_of, stores_batches
 from raggedpc._io.paths import PathLike, as_path, atomic_write
 from raggedpc._io.scan import Array, Batch, Scan, naming
 
@@ -64,7 +64,7 @@ def write_to(stream: BinaryIO, target: Path, pc: RaggedPointCloud) -> None:
     with naming(target):
         module = _format_for(target, pc)
         attributes = fixed_widths(pc.attributes)
-        if holds_batches(target):
+        if stores_batches(target):
             rows = Scan(pc.points, attributes)
             module.write_batch(stream, Batch(rows, pc.row_splits, pc.metadata))
         else:
@@ -73,7 +73,7 @@ def write_to(stream: BinaryIO, target: Path, pc: RaggedPointCloud) -> None:
 
 def _format_for(target: Path, pc: RaggedPointCloud) -> Any:
     module = format_of(target, WRITE_SUFFIXES)
-    if len(pc) != 1 and not holds_batches(target):
+    if len(pc) != 1 and not stores_batches(target):
         raise ValueError(
             f"this format holds one cloud, but the batch has {len(pc)}; write .parquet, or each "
             "cloud to a file of its own"

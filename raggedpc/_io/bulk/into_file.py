@@ -16,7 +16,7 @@ from raggedpc._io.bulk.jobs import Function, Job, Outcome, require_writer, runni
 from raggedpc._io.bulk.naming import distinct, refuse_inputs_as_outputs
 from raggedpc._io.bulk.staging import staging_in
 from raggedpc._io.dataset import Dataset, sources_of
-from raggedpc._io.formats import holds_batches
+from raggedpc._io.formats import stores_batches
 from raggedpc._io.paths import PathLike, Paths, as_path, publish, require_writable
 from raggedpc._io.reading import joined, read
 from raggedpc._io.scan import Source
@@ -38,7 +38,7 @@ def process_into_file(
     inputs that did not fail are then joined in memory.
     """
     target, sources = as_path(output).absolute(), distinct(sources_of(inputs))
-    if len(sources) > 1 and not holds_batches(target):
+    if len(sources) > 1 and not stores_batches(target):
         raise ValueError(
             f"{target} holds one cloud, but there are {len(sources)} inputs; write to a folder, or "
             "to a .parquet file"

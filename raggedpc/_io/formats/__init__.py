@@ -2,8 +2,11 @@
 
 A module has `read(source, max_points)`, which yields at least one `Scan` and may ignore the bound
 if it cannot stream. It may also have `summarize(source)`, where a header makes that cheap,
-`write(stream, path, scan)`, and a `Writer` that takes one cloud in chunks. Parquet alone holds
-batches. Modules raise ValueError without the file's path: their caller adds it.
+`write(stream, path, scan)`, and a `Writer` that takes one cloud in chunks.
+
+A format that holds several clouds has `summarize`, and `read_clouds(source, clouds)`, which yields
+a whole `Scan` for each of those ascending numbers, or for every cloud if they are None. It needs
+`read` only to stream. Modules raise ValueError without the file's path: their caller adds it.
 """
 
 from __future__ import annotations
@@ -33,6 +36,7 @@ _MODULES = {
 READ_SUFFIXES = tuple(_MODULES)
 WRITE_SUFFIXES = tuple(suffix for suffix in _MODULES if suffix not in (".obj", ".off"))
 STREAM_SUFFIXES = (".las", ".laz", ".parquet")
+_BATCH_SUFFIXES = (".parquet",)
 
 
 def format_of(path: Path, suffixes: tuple[str, ...] = READ_SUFFIXES) -> ModuleType:
@@ -44,4 +48,10 @@ def format_of(path: Path, suffixes: tuple[str, ...] = READ_SUFFIXES) -> ModuleTy
 
 
 def holds_batches(path: Path) -> bool:
+    """Whether such a file may have any number of clouds."""
+    return path.suffix.lower() in _BATCH_SUFFIXES
+
+
+def stores_batches(path: Path) -> bool:
+    """Whether this is our own format, the one to which we write whole batches."""
     return path.suffix.lower() == ".parquet"
