@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from raggedpc import RaggedArray, RaggedPointCloud
 from raggedpc._basics.validation import as_integer
 from raggedpc._types.display import Description, Displayed
-from raggedpc._types.phrases import sizes
+from raggedpc._types.summaries import sizes
 
 __all__ = ["SimulatedLidar", "simulated_lidar"]
 

@@ -55,7 +55,7 @@ def activated(name):
             yield Backend(name)
     elif name.startswith("numba"):
         # Small test inputs must really be shared between the threads.
-        with mock.patch("raggedpc._backends.numba.threads.MIN_WORK_PER_THREAD", 1):
+        with mock.patch("raggedpc._backends.numba.runtime.threads.MIN_WORK_PER_THREAD", 1):
             raggedpc.set_num_threads(int(name.removeprefix("numba")))
             try:
                 yield Backend(name)

@@ -15,7 +15,7 @@ from raggedpc._basics.warning_log import recorded_warnings
 from raggedpc._cli import options, report
 from raggedpc._io import expand_paths, read_chunks, summarize
 from raggedpc._io.formats import holds_batches
-from raggedpc._types.phrases import counted, extremes
+from raggedpc._types.summaries import counted, extremes
 
 _CHUNK_POINTS = 1 << 20
 _FACTS = ("clouds", "points", "bounds", "dtype", "attributes", "crs")

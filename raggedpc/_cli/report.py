@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from raggedpc._basics.errors import USER_ERRORS
 from raggedpc._types.display import printable
-from raggedpc._types.phrases import counted
+from raggedpc._types.summaries import counted
 
 Entry = Mapping[str, Any]
 """One file in a report. It has at least `path`, `error` and `warnings`."""

@@ -19,7 +19,7 @@ from raggedpc._basics.warning_log import recorded_warnings
 from raggedpc._cli import options, report
 from raggedpc._io import atomic_write, expand_paths, read_chunks, summarize
 from raggedpc._types.display import printable
-from raggedpc._types.phrases import counted, file_name
+from raggedpc._types.summaries import counted, file_name
 from raggedpc._viz import colors, interactive, page, placement, scene
 from raggedpc._viz.orientation import FRAMES
 

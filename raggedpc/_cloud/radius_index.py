@@ -5,7 +5,7 @@ from typing import Any
 
 from raggedpc._basics.devices import Array, ArrayLike
 from raggedpc._ops import radius_search as operation
-from raggedpc._types import phrases
+from raggedpc._types import summaries
 from raggedpc._types.display import Description, Displayed
 from raggedpc._types.neighbors import Neighbors
 from raggedpc._types.ragged_array import RaggedArray
@@ -80,9 +80,9 @@ class RadiusIndex(Displayed):
 
     def _describe(self) -> Description:
         points = self._searcher.points
-        clouds, total = phrases.counted(len(points), "cloud"), len(points.values)
+        clouds, total = summaries.counted(len(points), "cloud"), len(points.values)
         return Description(
-            [clouds, phrases.counted(total, "point"), str(points.values.dtype), self.device],
+            [clouds, summaries.counted(total, "point"), str(points.values.dtype), self.device],
             [("radius", f"up to {self.radius}")],
         )
 

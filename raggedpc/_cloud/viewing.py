@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from raggedpc._cloud.selection import Selection
-from raggedpc._types import phrases
+from raggedpc._types import summaries
 from raggedpc._types.display import Description
 from raggedpc._types.neighbors import Neighbors
 
@@ -159,11 +159,14 @@ class ViewingMethods(Selection):
         return _edge("still").draw(scene, view, ax, legend, point_size)
 
     def _describe(self) -> Description:
-        totals = [phrases.counted(len(self), "cloud"), phrases.counted(self.num_points, "point")]
+        totals = [
+            summaries.counted(len(self), "cloud"),
+            summaries.counted(self.num_points, "point"),
+        ]
         facts = [
-            ("sizes", phrases.sizes(self.row_splits)),
-            ("bounds", phrases.bounds(self.points)),
-            ("attributes", phrases.fields(self.attributes)),
+            ("sizes", summaries.sizes(self.row_splits)),
+            ("bounds", summaries.bounds(self.points)),
+            ("attributes", summaries.fields(self.attributes)),
         ]
         return Description([*totals, str(self.points.dtype), self.device], facts, self._files())
 
@@ -172,14 +175,14 @@ class ViewingMethods(Selection):
         if self._metadata is None:
             return []
         rows: list[Sequence[str]] = [["cloud", "points", "file"]]
-        for span in phrases.edge_spans(self.row_splits):
+        for span in summaries.edge_spans(self.row_splits):
             if span is None:
-                rows.append([phrases.GAP] * 3)
+                rows.append([summaries.GAP] * 3)
             else:
                 cloud, start, stop = span
-                name = phrases.file_name(self._metadata[cloud])
+                name = summaries.file_name(self._metadata[cloud])
                 rows.append([f"{cloud:,}", f"{stop - start:,}", name])
-        return rows if any(row[2] not in ("", phrases.GAP) for row in rows[1:]) else []
+        return rows if any(row[2] not in ("", summaries.GAP) for row in rows[1:]) else []
 
 
 def _edge(name: str) -> Any:

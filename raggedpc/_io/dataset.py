@@ -16,7 +16,7 @@ from raggedpc._io.formats import holds_batches
 from raggedpc._io.paths import Paths, expand_paths
 from raggedpc._io.reading import Names, as_names, read_sources, summarize
 from raggedpc._io.scan import Array, Source
-from raggedpc._types.phrases import counted
+from raggedpc._types.summaries import counted
 
 
 def open_dataset(paths: Paths, *, columns: Names = None, attributes: Names = None) -> Dataset:

@@ -6,7 +6,7 @@ from typing import Any
 from raggedpc._basics.devices import Array, ArrayLike, as_array, device_of, on_own_device
 from raggedpc._basics.row_splits import counts_from_splits, spread, take
 from raggedpc._basics.validation import require_rows
-from raggedpc._types import awkward_layouts, phrases
+from raggedpc._types import awkward_layouts, summaries
 from raggedpc._types.display import Description, Displayed
 from raggedpc._types.ragged_array import RaggedArray
 from raggedpc._types.reduce_rows import reduce_rows
@@ -72,15 +72,15 @@ class IndexRows(Displayed):
     ) -> Description:
         """`row`, its plural `rows`, and `entry` are the subclass's words for what it holds."""
         headline = [
-            phrases.counted(len(self._cloud_row_splits) - 1, "cloud"),
-            phrases.counted(len(self), row, rows),
-            phrases.counted(len(self.indices), entry),
+            summaries.counted(len(self._cloud_row_splits) - 1, "cloud"),
+            summaries.counted(len(self), row, rows),
+            summaries.counted(len(self.indices), entry),
             str(self.indices.dtype),
             self.device,
         ]
-        table = phrases.row_table(self.indices, self.row_splits, [row, "size", "indices"])
-        facts = [("sizes", phrases.sizes(self.row_splits)), *more]
-        return Description(headline, facts, table, ("indices", phrases.row_preview(table)))
+        table = summaries.row_table(self.indices, self.row_splits, [row, "size", "indices"])
+        facts = [("sizes", summaries.sizes(self.row_splits)), *more]
+        return Description(headline, facts, table, ("indices", summaries.row_preview(table)))
 
     def _per_point(self, values: ArrayLike) -> Array:
         values = as_array(values, "values", self.device)

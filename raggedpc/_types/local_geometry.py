@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from raggedpc._basics.devices import Array, device_of, namespace, on_own_device
-from raggedpc._types import phrases
+from raggedpc._types import summaries
 from raggedpc._types.display import Description, Displayed
 
 
@@ -69,9 +69,9 @@ class LocalGeometry(Displayed):
 
     def _describe(self) -> Description:
         return Description(
-            [phrases.counted(len(self), "point"), str(self.normals.dtype), self.device],
+            [summaries.counted(len(self), "point"), str(self.normals.dtype), self.device],
             [
-                ("counts", phrases.size_range(self.counts)),
+                ("counts", summaries.size_range(self.counts)),
                 ("vectors", "eigenvalues, normals"),
                 ("features", "linearity, planarity, sphericity, verticality"),
             ],

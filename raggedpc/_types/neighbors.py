@@ -9,7 +9,7 @@ import numpy as np
 from raggedpc._basics.devices import Array, is_cuda, namespace, on_own_device
 from raggedpc._basics.errors import require
 from raggedpc._basics.row_splits import row_ids
-from raggedpc._types import phrases
+from raggedpc._types import summaries
 from raggedpc._types.display import Description
 from raggedpc._types.index_rows import IndexRows
 from raggedpc._types.padding import pad_rows
@@ -79,7 +79,7 @@ class Neighbors(IndexRows):
         return matrix(parts, shape=(len(self), self._num_points), copy=True)
 
     def _describe(self) -> Description:
-        distances = "" if self.distances is None else phrases.kind(self.distances)
+        distances = "" if self.distances is None else summaries.kind(self.distances)
         return self._describe_rows("query", "queries", "pair", ("distances", distances))
 
     def _query_ids(self) -> Array:

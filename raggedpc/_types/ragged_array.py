@@ -18,7 +18,7 @@ from raggedpc._basics.devices import (
 )
 from raggedpc._basics.errors import OutOfRangeError
 from raggedpc._basics.validation import as_flag, as_integer, require_rows
-from raggedpc._types import awkward_layouts, phrases
+from raggedpc._types import awkward_layouts, summaries
 from raggedpc._types.arithmetic import Arithmetic
 from raggedpc._types.concatenation import append_rows, join_matching_rows
 from raggedpc._types.display import Description, Displayed
@@ -252,13 +252,16 @@ class RaggedArray(Arithmetic, Displayed):
         return awkward_layouts.wrap(self._values, self._row_splits)
 
     def _describe(self) -> Description:
-        table = phrases.row_table(self._values, self._row_splits, ["row", "size", "values"])
-        totals = [phrases.counted(len(self), "row"), phrases.counted(len(self._values), "value")]
+        table = summaries.row_table(self._values, self._row_splits, ["row", "size", "values"])
+        totals = [
+            summaries.counted(len(self), "row"),
+            summaries.counted(len(self._values), "value"),
+        ]
         return Description(
-            [*totals, phrases.kind(self._values), self.device],
-            [("sizes", phrases.sizes(self._row_splits))],
+            [*totals, summaries.kind(self._values), self.device],
+            [("sizes", summaries.sizes(self._row_splits))],
             table,
-            ("rows", phrases.row_preview(table)),
+            ("rows", summaries.row_preview(table)),
         )
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:

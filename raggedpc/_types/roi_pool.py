@@ -6,7 +6,7 @@ from typing import Any
 
 from raggedpc._basics.devices import Array, device_of, on_own_device
 from raggedpc._basics.frozen import FrozenDict
-from raggedpc._types import phrases
+from raggedpc._types import summaries
 from raggedpc._types.display import Description, Displayed
 
 
@@ -51,14 +51,14 @@ class RoiPool(Displayed):
         return len(self.counts)
 
     def _describe(self) -> Description:
-        clouds = phrases.counted(len(self.box_row_splits) - 1, "cloud")
-        boxes = phrases.counted(len(self), "box", "boxes")
-        slots = phrases.counted(self.indices.shape[1], "slot")
+        clouds = summaries.counted(len(self.box_row_splits) - 1, "cloud")
+        boxes = summaries.counted(len(self), "box", "boxes")
+        slots = summaries.counted(self.indices.shape[1], "slot")
         return Description(
             [clouds, f"{boxes} of {slots}", str(self.points.dtype), self.device],
             [
-                ("counts", phrases.size_range(self.counts)),
-                ("attributes", phrases.fields(self.attributes, leading=2)),
+                ("counts", summaries.size_range(self.counts)),
+                ("attributes", summaries.fields(self.attributes, leading=2)),
             ],
         )
 

@@ -12,7 +12,7 @@ from raggedpc._basics.grid_shape import as_grid_shape
 from raggedpc._basics.memory import require_memory
 from raggedpc._basics.row_splits import row_ids
 from raggedpc._basics.validation import require_rows
-from raggedpc._types import phrases
+from raggedpc._types import summaries
 from raggedpc._types.display import Description
 from raggedpc._types.index_rows import IndexRows
 
@@ -95,7 +95,7 @@ class Voxels(IndexRows):
         return grid
 
     def _describe(self) -> Description:
-        coords = phrases.bounds(self.coords, "ijk")
+        coords = summaries.bounds(self.coords, "ijk")
         return self._describe_rows("voxel", "voxels", "point", ("coords", coords))
 
     def _as_covering_shape(self, shape: Sequence[int]) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from raggedpc._basics.devices import Array
 from raggedpc._basics.errors import require
-from raggedpc._types.phrases import shorten
+from raggedpc._types.summaries import shorten
 
 GREY = "#b4b9c2"
 BOX_COLOR = "#e8195b"

@@ -10,7 +10,7 @@ from raggedpc._basics.devices import Array
 from raggedpc._basics.errors import require
 from raggedpc._basics.validation import as_number
 from raggedpc._types.display import as_html, printable
-from raggedpc._types.phrases import counted, edge_rows, interval
+from raggedpc._types.summaries import counted, edge_rows, interval
 from raggedpc._viz import colors
 from raggedpc._viz.placement import Placement, place
 from raggedpc._viz.scene import Panel, Scene

@@ -7,7 +7,7 @@ import numpy as np
 
 from raggedpc._basics.devices import Array
 from raggedpc._basics.validation import as_choice
-from raggedpc._types.phrases import extremes
+from raggedpc._types.summaries import extremes
 from raggedpc._viz.scene import Scene
 
 LAYOUTS = ("auto", "together", "apart")

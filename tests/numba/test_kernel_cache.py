@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
-from raggedpc._backends.numba import compiling
+from raggedpc._backends.numba.runtime import compiling
 
 SOURCE = """
-from raggedpc._backends.numba.compiling import kernel
+from raggedpc._backends.numba.runtime.compiling import kernel
 
 @kernel
 def first(values):
@@ -28,6 +28,7 @@ def load(tmp_path, monkeypatch):
 
     def load(addend=0):
         compiling._digest.cache_clear()
+        compiling._read.cache_clear()
         (tmp_path / "sample.py").write_text(SOURCE.format(addend))
         return runpy.run_path(str(tmp_path / "sample.py"))["first"]
 
@@ -85,6 +86,7 @@ def test_the_key_covers_constants_from_other_files(tmp_path, monkeypatch, line):
     for chunk in (1, 2):
         (tmp_path / "protocol" / "rule.py").write_text(f"CHUNK = {chunk}")
         compiling._digest.cache_clear()
+        compiling._read.cache_clear()
         digests.add(compiling._digest(tmp_path / "sample.py"))
     assert len(digests) == 2
 
@@ -92,3 +94,26 @@ def test_the_key_covers_constants_from_other_files(tmp_path, monkeypatch, line):
 def test_every_file_that_the_kernels_import_is_found():
     """Otherwise they would quietly go without a cache."""
     assert all(map(compiling._digest, (compiling._BACKENDS / "numba").glob("*.py")))
+
+
+@pytest.mark.parametrize("changed", ["a/__init__.py", "a/b/__init__.py", "a/b/c.py", "a/d.py"])
+def test_the_key_follows_imports_through_packages(tmp_path, monkeypatch, changed):
+    files = {
+        "kernel.py": "from raggedpc._backends.a import NAME",
+        "a/__init__.py": "from raggedpc._backends.a import b, d as other",
+        "a/b/__init__.py": "from raggedpc._backends.a.b.c import (\n    NAME,\n)",
+        "a/b/c.py": "from raggedpc._backends.a import EARLIER",
+        "a/d.py": "",
+        "a/unused.py": "",
+    }
+
+    def digest(folder, edited):
+        monkeypatch.setattr(compiling, "_BACKENDS", folder)
+        (folder / "a/b").mkdir(parents=True)
+        for name, text in files.items():
+            (folder / name).write_text(text + "\n# edited" * (name == edited))
+        return compiling._digest(folder / "kernel.py")
+
+    original = digest(tmp_path / "original", None)
+    assert digest(tmp_path / "unused", "a/unused.py") == original
+    assert digest(tmp_path / "changed", changed) != original

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from raggedpc._backends.numba.threads import for_each
+from raggedpc._backends.numba.runtime.threads import for_each
 
 PATIENCE = 60
 

@@ -78,7 +78,7 @@ def test_several_threads_at_once():
 @pytest.mark.parametrize("threads", [1, 3, 16])
 def test_results_do_not_depend_on_the_threads(threads, monkeypatch):
     expected = work()
-    monkeypatch.setattr("raggedpc._backends.numba.threads.MIN_WORK_PER_THREAD", 512)
+    monkeypatch.setattr("raggedpc._backends.numba.runtime.threads.MIN_WORK_PER_THREAD", 512)
     raggedpc.set_num_threads(threads)
     assert work() == expected
 

@@ -27,7 +27,7 @@ def backend(request, monkeypatch):
     if tree:
         steps = 10**9 if tree == "unsorted" else -(10**9)
         monkeypatch.setattr("raggedpc._backends.numba.boxes._MAX_TESTS_PER_POINT", -1)
-        monkeypatch.setattr("raggedpc._backends.numba.box_walk._STEPS_PER_BOX", steps)
+        monkeypatch.setattr("raggedpc._backends.numba.boxes.tree_search._STEPS_PER_BOX", steps)
     with activated(name) as active:
         yield active
 
@@ -156,7 +156,7 @@ def test_hostile_shapes_among_tiny_clouds(backend, name):
 @pytest.mark.parametrize("backend", ["numba1", "numba2"], indirect=True)
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_points_are_sorted_only_if_their_own_order_is_of_no_use(backend, shuffled, monkeypatch):
-    from raggedpc._backends.numba import box_walk as search
+    from raggedpc._backends.numba.boxes import tree_search as search
 
     build_tree = mock.Mock(wraps=search.build_tree)
     monkeypatch.setattr(search, "build_tree", build_tree)

@@ -64,4 +64,4 @@ def test_the_demo_runs_when_installed_from_a_git_url(tmp_path):
     output = run(sys.executable, target / "bin" / "raggedpc", "demo", *sweeps, **there)
     assert "Numba" in output
     assert "991,454" in output
-    assert list(target.glob("raggedpc/_backends/numba/__pycache__/*.nbi")), "another copy ran"
+    assert list(target.glob("raggedpc/_backends/numba/**/*.nbi")), "another copy ran"

@@ -10,7 +10,7 @@ import pytest
 
 import raggedpc
 from raggedpc import RaggedArray, RaggedPointCloud
-from raggedpc._types import phrases
+from raggedpc._types import summaries
 from raggedpc.datasets import simulated_lidar
 
 HOSTILE = "<script>alert(1)</script>"
@@ -108,7 +108,7 @@ def test_a_source_that_is_no_path_keeps_its_slashes():
 @pytest.mark.parametrize("size", [1, 1023, 1024, 1025, 5000])
 def test_extremes_see_every_point(size):
     points = np.random.default_rng(size).normal(size=(size, 3))
-    assert phrases.extremes(points) == (points.min(axis=0).tolist(), points.max(axis=0).tolist())
+    assert summaries.extremes(points) == (points.min(axis=0).tolist(), points.max(axis=0).tolist())
 
 
 def test_map_coordinates_keep_their_digits():

@@ -9,11 +9,17 @@ from typing import Any
 import numpy as np
 
 from raggedpc._backends.numba import simd
-from raggedpc._backends.numba.compiling import helper, kernel, readonly
-from raggedpc._backends.numba.knn_tree import LEAF_SIZE, Query, Tree, build_tree, nearest_scores
-from raggedpc._backends.numba.scores import L2, score
+from raggedpc._backends.numba.index.kdtree.tree import (
+    LEAF_SIZE,
+    Query,
+    Tree,
+    build_tree,
+    nearest_scores,
+)
+from raggedpc._backends.numba.index.scores import L2, score
+from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
+from raggedpc._backends.numba.runtime.threads import for_each, for_row_spans, threads_for
 from raggedpc._backends.numba.simd import LANES
-from raggedpc._backends.numba.threads import for_each, for_row_spans, threads_for
 from raggedpc._backends.protocol.farthest_point_sample import UNPICKED
 from raggedpc._basics.coordinates import require_finite
 from raggedpc._basics.devices import Array

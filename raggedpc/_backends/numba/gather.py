@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 
-from raggedpc._backends.numba.compiling import kernel, readonly
-from raggedpc._backends.numba.index_slots import IndexSlots, index_at, index_slots
-from raggedpc._backends.numba.threads import for_each, threads_for
+from raggedpc._backends.numba.runtime.compiling import kernel, readonly
+from raggedpc._backends.numba.runtime.index_slots import IndexSlots, index_at, index_slots
+from raggedpc._backends.numba.runtime.threads import for_each, threads_for
 from raggedpc._backends.protocol.reduce_rows import accumulator
 from raggedpc._basics.devices import Array
 

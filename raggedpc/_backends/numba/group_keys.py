@@ -8,9 +8,9 @@ outlier costs one more pass, and no input costs more than a pass for each digit 
 import numpy as np
 
 from raggedpc._backends.groups import groups_from_starts
-from raggedpc._backends.numba.compiling import helper, kernel, readonly, subroutine
+from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly, subroutine
+from raggedpc._backends.numba.runtime.threads import for_row_spans
 from raggedpc._backends.numba.simd import leading_zeros
-from raggedpc._backends.numba.threads import for_row_spans
 from raggedpc._backends.protocol.group_keys import Groups
 from raggedpc._basics.devices import Array
 

@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import int64
 
-from raggedpc._backends.numba import grid, point_lists, simd
-from raggedpc._backends.numba.allocation import empty_together
-from raggedpc._backends.numba.compiling import helper, kernel, readonly
-from raggedpc._backends.numba.point_lists import PointLists, Triple
-from raggedpc._backends.numba.scores import L2
+from raggedpc._backends.numba import simd
+from raggedpc._backends.numba.index import grid, point_lists
+from raggedpc._backends.numba.index.point_lists import PointLists, Triple
+from raggedpc._backends.numba.index.scores import L2
+from raggedpc._backends.numba.index.tiles import STEPS_PER_POINT, Tile, largest_list, plan_tiles
+from raggedpc._backends.numba.runtime.allocation import empty_together
+from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
+from raggedpc._backends.numba.runtime.threads import for_each, threads_for
 from raggedpc._backends.numba.simd import LANES
-from raggedpc._backends.numba.sorting import SortRoom, sort_by_key, sort_room
-from raggedpc._backends.numba.threads import for_each, threads_for
-from raggedpc._backends.numba.tiles import STEPS_PER_POINT, Tile, largest_list, plan_tiles
+from raggedpc._backends.numba.sorting.by_key import SortRoom, sort_by_key, sort_room
 from raggedpc._basics.devices import Array
 
 _KEPT, _IN_DOUBT = 1, 2  # and 0 for dropped

@@ -6,10 +6,10 @@ import numpy as np
 from numba import int64
 
 from raggedpc._backends.cells import cell_sizes
-from raggedpc._backends.numba import point_lists, simd
-from raggedpc._backends.numba.compiling import helper, kernel
-from raggedpc._backends.numba.grid import BatchGrid
-from raggedpc._backends.numba.radius_walk import (
+from raggedpc._backends.numba import simd
+from raggedpc._backends.numba.index import point_lists
+from raggedpc._backends.numba.index.grid import BatchGrid
+from raggedpc._backends.numba.index.range_walk.walk import (
     Leaf,
     Walk,
     Walks,
@@ -17,7 +17,8 @@ from raggedpc._backends.numba.radius_walk import (
     longest_list,
     next_leaf,
 )
-from raggedpc._backends.numba.scores import L2
+from raggedpc._backends.numba.index.scores import L2
+from raggedpc._backends.numba.runtime.compiling import helper, kernel
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._backends.pairs import allocate_pairs
 from raggedpc._backends.protocol.pairs import Pairs, Queries

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from raggedpc._backends.numba.compiling import kernel, readonly
-from raggedpc._backends.numba.sorting import SortRoom, sort_by_key, sort_room
-from raggedpc._backends.numba.threads import for_row_spans
+from raggedpc._backends.numba.runtime.compiling import kernel, readonly
+from raggedpc._backends.numba.runtime.threads import for_row_spans
+from raggedpc._backends.numba.sorting.by_key import SortRoom, sort_by_key, sort_room
 from raggedpc._backends.protocol.pairs import Pairs
 from raggedpc._basics.devices import Array
 from raggedpc._basics.row_splits import counts_from_splits

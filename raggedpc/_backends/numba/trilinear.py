@@ -13,10 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from raggedpc._backends.numba import simd
-from raggedpc._backends.numba.compiling import helper, kernel, readonly, subroutine
-from raggedpc._backends.numba.simd import LANES, bits, load, select, store
-from raggedpc._backends.numba.threads import for_each, for_spans, threads_for
-from raggedpc._backends.numba.unpadded import load_within, store_within
+from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly, subroutine
+from raggedpc._backends.numba.runtime.threads import for_each, for_spans, threads_for
+from raggedpc._backends.numba.simd import (
+    LANES,
+    bits,
+    load,
+    load_within,
+    select,
+    store,
+    store_within,
+)
 from raggedpc._backends.protocol.trilinear import CORNERS, Placement
 from raggedpc._basics.coordinates import require_finite
 from raggedpc._basics.devices import Array

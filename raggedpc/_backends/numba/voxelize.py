@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from raggedpc._backends.numba.compiling import helper, kernel, readonly
-from raggedpc._backends.numba.threads import for_spans
+from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
+from raggedpc._backends.numba.runtime.threads import for_spans
 from raggedpc._backends.voxel_rule import INT64_END
 from raggedpc._basics.devices import Array
 

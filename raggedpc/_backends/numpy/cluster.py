@@ -9,9 +9,9 @@ import numpy as np
 
 from raggedpc._backends.numpy.knn import knn
 from raggedpc._backends.numpy.knn_tree import LEAF_SIZE, Tree, build_tree
+from raggedpc._backends.numpy.own_queries import as_queries
 from raggedpc._backends.numpy.radius_search import build_index, count_neighbors
 from raggedpc._backends.numpy.scores import score
-from raggedpc._backends.numpy.some_points import as_queries
 from raggedpc._backends.numpy.union_find import find, unite
 from raggedpc._backends.protocol.ball import Ball
 from raggedpc._basics.devices import Array

@@ -5,8 +5,8 @@ import numpy as np
 from raggedpc._backends.numpy.eigen import diagonalise
 from raggedpc._backends.numpy.grid import PAIRS_AT_ONCE, Grid
 from raggedpc._backends.numpy.group_keys import group_keys
+from raggedpc._backends.numpy.own_queries import as_queries
 from raggedpc._backends.numpy.radius_search import build_index, count_neighbors, radius_search
-from raggedpc._backends.numpy.some_points import as_queries
 from raggedpc._backends.protocol.ball import Ball
 from raggedpc._backends.protocol.local_geometry import LEVEL, SUM_ERROR, TINY, Shapes
 from raggedpc._basics.devices import Array

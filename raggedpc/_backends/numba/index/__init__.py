@@ -1,0 +1,1 @@
+"""The structures that searches share. Each only proposes candidates, and loses none."""

@@ -1,0 +1,225 @@
+"""A k-d tree over a whole batch, with no pointers, one vector wide.
+
+A node of level 0 is an aligned run of `LEAF_SIZE` positions, and node n of any other level holds
+nodes 8n to 8n + 7 of the level below. A node may hold the end of one cloud and the start of the
+next. A cloud's positions and its indices are the same range.
+
+Rounding is monotone, so the score of the gap between a query and a box is at most the score of
+any point in the box. Skipping boxes by it, and by their lowest index on a tie, loses nothing.
+"""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from raggedpc._backends.numba import simd
+from raggedpc._backends.numba.index.kdtree.ordering import cut_run
+from raggedpc._backends.numba.index.scores import score
+from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
+from raggedpc._backends.numba.runtime.threads import for_each, threads_for
+from raggedpc._backends.numba.simd import LANES
+from raggedpc._basics.coordinates import require_finite
+from raggedpc._basics.devices import Array
+from raggedpc._basics.validation import MAX_INT32
+
+# Two vectors. Smaller leaves cost more boxes than they save points.
+LEAF_BITS = 4
+LEAF_SIZE = 1 << LEAF_BITS
+FANOUT_BITS = 3
+# A thread finishes a run of this many points alone, within its own cache.
+_RUN_SIZE = 1 << 13
+_BUILD_WORK_PER_POINT = 8
+
+
+class Tree(NamedTuple):
+    coordinates: Array
+    """(3, N and padding), in the tree's order."""
+    indices: Array
+    """int32: the batch's row at each position, and a row of no cloud in the padding."""
+    positions: Array
+    """(N,) int32: the position of each row."""
+    row_splits: Array
+    level_starts: Array
+    """The children at `level` of node n are group `level_starts[level] + n`."""
+    boxes: Array
+    """(groups, 6, LANES): the low corner, then the high one."""
+    lowest_indices: Array
+    """(groups, LANES)."""
+
+
+class Query(NamedTuple):
+    x: float
+    y: float
+    z: float
+    start: int
+    stop: int
+    """Its cloud's range, which is not empty."""
+    excluded: int
+    """An index, or -1."""
+    metric: int
+
+
+def build_tree(points: Array, row_splits: Array, shortest: int = LEAF_SIZE) -> Tree:
+    """Runs of `shortest` positions, a power of two, stay unordered: cheaper for few queries."""
+    tree = _allocate(len(points), points.dtype, row_splits)
+    threads = threads_for(len(points) * _BUILD_WORK_PER_POINT)
+
+    def load(first: int) -> None:
+        run = readonly(points[first : first + _RUN_SIZE].reshape(-1))
+        if not _split_axes(run, tree.coordinates, first):  # written to since the batch was made
+            require_finite(points, row_splits, "points")
+
+    def halve(first: int, span: int, shortest: int) -> None:
+        cut_run(tree.coordinates, tree.indices, tree.row_splits, first, span, shortest)
+
+    def finish(first: int) -> None:
+        if shortest < _RUN_SIZE:
+            halve(first, _RUN_SIZE, shortest)
+        _fit_leaves(tree, first, min(first + _RUN_SIZE, len(points)))
+
+    runs = range(0, len(points), _RUN_SIZE)
+    for_each(load, runs, threads)
+    for level in range((len(runs) - 1).bit_length(), 0, -1):
+        span = _RUN_SIZE << level
+        if span <= shortest:
+            break
+        halvings = [(first, span, span // 2) for first in range(0, len(points), span)]
+        for_each(lambda halving: halve(*halving), halvings, threads)
+    for_each(finish, runs, threads)
+    _fit_parents(tree)
+    return tree
+
+
+def _allocate(total: int, dtype: np.dtype[Any], row_splits: Array) -> Tree:
+    groups = [-(-total // (LEAF_SIZE * LANES))]
+    while groups[-1] > 1:
+        groups.append(-(-groups[-1] // LANES))
+    indices = np.arange(total + LEAF_SIZE, dtype=np.uint32).view(np.int32)
+    indices[total:] = MAX_INT32
+    coordinates = np.empty((3, len(indices)), dtype)
+    coordinates[:, total:] = 0
+    boxes = np.full((sum(groups), 6, LANES), np.inf, dtype)
+    boxes[:, 3:] = -np.inf
+    return Tree(
+        coordinates=coordinates,
+        indices=indices,
+        positions=np.empty(total, np.int32),
+        row_splits=readonly(row_splits),
+        level_starts=np.array([0, *itertools.accumulate(groups)], np.int64),
+        boxes=boxes,
+        lowest_indices=np.full((len(boxes), LANES), MAX_INT32, np.int32),
+    )
+
+
+@kernel
+def _split_axes(flat: Array, coordinates: Array, first: int) -> bool:
+    """A call owns the positions of its points, from `first` on. False unless all are finite."""
+    x, y, z = coordinates[0, first:], coordinates[1, first:], coordinates[2, first:]
+    for at in range(len(flat) // 3):
+        x[at], y[at], z[at] = flat[3 * at], flat[3 * at + 1], flat[3 * at + 2]
+    finite = True
+    for at in range(len(flat)):
+        finite &= np.isfinite(flat[at])
+    return finite
+
+
+@kernel
+def _fit_leaves(tree: Tree, first: int, last: int) -> None:
+    """A call owns whole leaves, and the rows at their positions."""
+    for position in range(first, last):
+        tree.positions[tree.indices[position]] = position
+    for start in range(first, last, LEAF_SIZE):
+        group, lane = start >> (LEAF_BITS + FANOUT_BITS), (start >> LEAF_BITS) & (LANES - 1)
+        for axis in range(3):
+            low = high = simd.splat(tree.coordinates[axis, start])
+            for at in range(start, start + LEAF_SIZE, LANES):
+                is_point = simd.load(tree.indices, at) < MAX_INT32
+                lanes = simd.select(is_point, simd.load(tree.coordinates, (axis, at)), low)
+                low, high = simd.minimum(low, lanes), simd.maximum(high, lanes)
+            tree.boxes[group, axis, lane] = simd.lowest_lane(low)
+            tree.boxes[group, 3 + axis, lane] = simd.highest_lane(high)
+        lowest = simd.load(tree.indices, start)
+        for at in range(start + LANES, start + LEAF_SIZE, LANES):
+            lowest = simd.minimum(lowest, simd.load(tree.indices, at))
+        tree.lowest_indices[group, lane] = simd.lowest_lane(lowest)
+
+
+@kernel
+def _fit_parents(tree: Tree) -> None:
+    starts, boxes, lowest = tree.level_starts, tree.boxes, tree.lowest_indices
+    for level in range(1, len(starts) - 1):
+        for node in range(starts[level] - starts[level - 1]):
+            children = starts[level - 1] + node
+            group, lane = starts[level] + (node >> FANOUT_BITS), node & (LANES - 1)
+            for low in range(3):
+                high = 3 + low
+                boxes[group, low, lane] = simd.lowest_lane(simd.load(boxes, (children, low, 0)))
+                boxes[group, high, lane] = simd.highest_lane(simd.load(boxes, (children, high, 0)))
+            lowest[group, lane] = simd.lowest_lane(simd.load(lowest, (children, 0)))
+
+
+@helper
+def span_bits(level: int) -> int:
+    """A node of `level` has room for `2**span_bits(level)` positions."""
+    return LEAF_BITS + FANOUT_BITS * level
+
+
+@helper
+def root(query: Query) -> tuple[int, int]:
+    """The lowest parent that holds the whole cloud: its children's level, and its number."""
+    level = 0
+    while (query.start ^ (query.stop - 1)) >> span_bits(level + 1):
+        level += 1
+    return level, query.start >> span_bits(level + 1)
+
+
+@helper
+def children_of(query: Query, level: int, parent: int) -> tuple[Any, Any]:
+    """The children's numbers in their `level`, and a mask of those that hold some of the cloud."""
+    nodes = simd.lane_numbers() + parent * LANES
+    first, last = query.start >> span_bits(level), (query.stop - 1) >> span_bits(level)
+    return nodes, (nodes >= first) & (nodes <= last)
+
+
+@helper
+def nearest_scores(boxes: Array, group: int, query: Query) -> Any:
+    """For each box of a group, a score that none of its points is below."""
+    dx = simd.maximum(simd.maximum(*_outside(boxes, group, 0, query.x)), 0)
+    dy = simd.maximum(simd.maximum(*_outside(boxes, group, 1, query.y)), 0)
+    dz = simd.maximum(simd.maximum(*_outside(boxes, group, 2, query.z)), 0)
+    return score(query.metric, dx, dy, dz)
+
+
+@helper
+def farthest_scores(boxes: Array, group: int, query: Query) -> Any:
+    """For each box of a group, a score that none of its points is above."""
+    dx = simd.minimum(*_outside(boxes, group, 0, query.x))
+    dy = simd.minimum(*_outside(boxes, group, 1, query.y))
+    dz = simd.minimum(*_outside(boxes, group, 2, query.z))
+    return score(query.metric, dx, dy, dz)
+
+
+@helper
+def score_at(tree: Tree, position: int, query: Query) -> float:
+    dx = tree.coordinates[0, position] - query.x
+    dy = tree.coordinates[1, position] - query.y
+    return score(query.metric, dx, dy, tree.coordinates[2, position] - query.z)
+
+
+@helper
+def pairs_at(tree: Tree, position: int, query: Query, bound: float) -> tuple[Any, Any, int]:
+    """The scores and indices from `position` on, and the bits of the query's pairs in `bound`."""
+    dx = simd.load(tree.coordinates, (0, position)) - query.x
+    dy = simd.load(tree.coordinates, (1, position)) - query.y
+    dz = simd.load(tree.coordinates, (2, position)) - query.z
+    scores, indices = score(query.metric, dx, dy, dz), simd.load(tree.indices, position)
+    is_own = (indices >= query.start) & (indices < query.stop) & (indices != query.excluded)
+    return scores, indices, simd.bits(is_own & (scores <= bound))
+
+
+@helper
+def _outside(boxes: Array, group: int, axis: int, coordinate: float) -> tuple[Any, Any]:
+    """How far `coordinate` is below the low faces, and above the high faces."""
+    below = simd.load(boxes, (group, axis, 0)) - coordinate
+    return below, simd.splat(coordinate) - simd.load(boxes, (group, 3 + axis, 0))

@@ -1,0 +1,1 @@
+"""Candidates for groups of nearby queries, with nothing built beforehand."""

@@ -1,0 +1,302 @@
+"""Finds, for small groups of nearby queries, a short list of candidates that holds all neighbours.
+
+There is no grid. The queries are halved again and again along their longest side, and each half
+keeps those of its parent's candidates that can reach its bounding box. That test is exact, since a
+score never falls as an offset grows. It is also stable, so candidates stay in index order and rows
+need no sort. Extent, outliers and the radius's scale play no part.
+
+Use: `Walks(...).run(visit)`, where `visit(walk)` calls a kernel that loops over `next_leaf(walk)`.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import int64
+
+from raggedpc._backends.numba import simd
+from raggedpc._backends.numba.index import point_lists
+from raggedpc._backends.numba.index.point_lists import PointLists, Triple, new_lists
+from raggedpc._backends.numba.index.range_walk import recording
+from raggedpc._backends.numba.index.scores import L2
+from raggedpc._backends.numba.index.tiles import STEPS_PER_POINT, Tile, largest_list, plan_tiles
+from raggedpc._backends.numba.runtime.compiling import helper, readonly, subroutine
+from raggedpc._backends.numba.runtime.threads import for_each, threads_for
+from raggedpc._backends.numba.simd import LANES
+from raggedpc._backends.protocol.pairs import METRICS, Queries
+from raggedpc._basics.coordinates import require_finite
+from raggedpc._basics.devices import Array
+from raggedpc._basics.validation import MAX_INT32
+
+# Below these sizes, another split costs more than the tests that it saves.
+_LEAF_QUERIES = 32
+_LEAF_CANDIDATES = 32
+# The walk descends into the smaller half, and there are fewer than 2**31 queries.
+_MAX_DEPTH = 32
+_PADDING = 2 * LANES * _MAX_DEPTH
+# Points that are left out cannot be replayed, so a recorded walk does that only in crowds.
+_CROWD = 4096
+# Entries of `Walk.state`.
+_CLOUD, _DEPTH, _REPLAYED = range(3)
+
+
+class Leaf(NamedTuple):
+    """Slots in `Walk.queries` and `Walk.candidates`, valid until the next leaf is taken."""
+
+    query_start: int
+    query_stop: int
+    start: int
+    stop: int
+    left_out: int
+    """How many more points are neighbours of all these queries. 0 unless `only_counts`."""
+
+
+class Walk(NamedTuple):
+    """One thread's way through one tile. Both kinds of lists are stacks, children above parents."""
+
+    queries: PointLists
+    candidates: PointLists
+    limits: Array
+    metric: int
+    leave_out_from: int
+    """The shortest list of candidates from which certain neighbours are left out."""
+    points: Array
+    row_splits: Array
+    query_points: Array
+    query_splits: Array
+    box: Array
+    largest_limit: float
+    waiting: Array
+    """The larger halves that are still to be walked, as rows of `Leaf` fields."""
+    state: Array
+    tape: Array
+
+
+class Walks:
+    """The tiles of one search, which can be walked any number of times."""
+
+    def __init__(self, points: Array, row_splits: Array, queries: Queries) -> None:
+        # A batch shares its user's array, and a NaN written there since would be in no leaf.
+        require_finite(queries.points, queries.row_splits, "points")
+        self._points, self._row_splits = readonly(points), readonly(row_splits)
+        self._queries = queries
+        self._metric, self._limit = METRICS.index(queries.metric), float(queries.limits.max())
+        self._threads = threads_for(STEPS_PER_POINT * len(queries.points))
+        self._tiles = plan_tiles(queries.points, queries.row_splits, self._threads)
+        self._is_self = queries.points is points
+        self._sizes: dict[int, tuple[int, int]] = {}
+        self._tapes: dict[int, Array] = {}
+
+    def run(
+        self, visit: Callable[[Walk], Any], only_counts: bool = False, record: bool = False
+    ) -> None:
+        """Call `visit` for each tile, from several threads. Each query is in exactly one leaf.
+
+        With `record`, later runs are quicker. `visit` must then take every leaf.
+        """
+
+        def visit_tile(number: int) -> None:
+            walk = self._start(number, only_counts, record)
+            visit(walk)
+            if walk.tape[0]:
+                self._tapes[number] = walk.tape
+
+        for_each(visit_tile, range(len(self._tiles)), self._threads)
+
+    def _measure(self, tile: Tile) -> tuple[int, int]:
+        """Room for the tile's first lists of queries and of candidates."""
+        near = largest_list(tile, self._points, self._row_splits, self._metric, self._limit)
+        if self._is_self:
+            return near, near
+        return largest_list(tile, self._queries.points, self._queries.row_splits), near
+
+    def _start(self, number: int, only_counts: bool, record: bool) -> Walk:
+        tile, queries, dtype = self._tiles[number], self._queries, self._points.dtype
+        if number not in self._sizes:
+            self._sizes[number] = self._measure(tile)
+        num_queries, num_candidates = self._sizes[number]
+        state, tape = np.zeros(3, np.int64), self._tapes.get(number)
+        if tape is None:
+            tape = recording.new_tape(tile.share if record else 0)
+        else:
+            state[_REPLAYED] = recording.START
+        clouds = slice(tile.first_cloud, tile.stop_cloud + 1)
+        return Walk(
+            new_lists(2 * num_queries + _PADDING, dtype),
+            new_lists(3 * num_candidates + _PADDING, dtype),
+            readonly(queries.limits),
+            self._metric,
+            (_CROWD if record else 0) if only_counts else MAX_INT32 + 1,
+            self._points,
+            self._row_splits[clouds],
+            readonly(queries.points),
+            readonly(queries.row_splits[clouds]),
+            tile.box,
+            self._limit,
+            np.empty((_MAX_DEPTH, len(Leaf._fields)), np.int64),
+            state,
+            tape,
+        )
+
+
+def longest_list(walk: Walk) -> int:
+    """No leaf has more candidates than this."""
+    return len(walk.candidates.rows) // 3
+
+
+@helper
+def limit_of(walk: Walk, query: int) -> Any:
+    return walk.limits[np.uint64(query if len(walk.limits) > 1 else 0)]
+
+
+@subroutine
+def next_leaf(walk: Walk) -> Leaf:
+    """The next group of queries, with its candidates. A leaf without queries ends the walk."""
+    if walk.state[_REPLAYED]:
+        return _replay(walk)
+    leaf = _descend(walk)
+    if leaf.left_out:
+        walk.tape[0] = 0
+    recording.write_list(walk.tape, walk.queries, leaf.query_start, leaf.query_stop)
+    recording.write_list(walk.tape, walk.candidates, leaf.start, leaf.stop)
+    return leaf
+
+
+@helper
+def _replay(walk: Walk) -> Leaf:
+    at = walk.state[_REPLAYED]
+    queries = recording.read_list(walk.tape, at, walk.query_points, walk.queries)
+    candidates = recording.read_list(walk.tape, at + queries + 1, walk.points, walk.candidates)
+    walk.state[_REPLAYED] += queries + candidates + 2
+    return Leaf(int64(0), queries, int64(0), candidates, int64(0))
+
+
+@helper
+def _descend(walk: Walk) -> Leaf:
+    node = _pop(walk) if walk.state[_DEPTH] else _next_cloud(walk)
+    while node.stop - node.start > _LEAF_CANDIDATES:
+        low, high = point_lists.bounds(walk.queries, node.query_start, node.query_stop)
+        axis = _longest_axis(low, high)
+        is_leaf = node.query_stop - node.query_start <= _LEAF_QUERIES or low[axis] == high[axis]
+        narrowed = _narrow(walk, node, low, high)
+        if is_leaf or narrowed.stop - narrowed.start <= _LEAF_CANDIDATES:
+            return narrowed
+        if len(walk.limits) == 1 and point_lists.all_in_reach(
+            walk.candidates, narrowed.start, narrowed.stop, walk.metric, (low, high), walk.limits[0]
+        ):
+            return narrowed  # no split could shorten the list
+        # Otherwise the children share the parent's list. Twice a list's length stays free above
+        # it, so one that has shrunk by a third always fits.
+        free = len(walk.candidates.rows) - narrowed.stop - 3 * LANES
+        if free >= 2 * (narrowed.stop - narrowed.start):
+            node = narrowed
+        node = _split(walk, node, axis, _middle(low[axis], high[axis]))
+    return node
+
+
+@helper
+def _next_cloud(walk: Walk) -> Leaf:
+    while walk.state[_CLOUD] < len(walk.row_splits) - 1:
+        cloud = walk.state[_CLOUD]
+        walk.state[_CLOUD] += 1
+        start, stop = walk.query_splits[cloud], walk.query_splits[cloud + 1]
+        queries = point_lists.gather_inside(walk.query_points, start, stop, walk.box, walk.queries)
+        if queries:
+            start, stop = walk.row_splits[cloud], walk.row_splits[cloud + 1]
+            candidates = point_lists.gather_near(
+                walk.points, start, stop, walk.box, walk.metric, walk.largest_limit, walk.candidates
+            )
+            return Leaf(int64(0), queries, int64(0), candidates, int64(0))
+    none = int64(0)
+    return Leaf(none, none, none, none, none)
+
+
+@helper
+def _pop(walk: Walk) -> Leaf:
+    walk.state[_DEPTH] -= 1
+    fields = walk.waiting[walk.state[_DEPTH]]
+    return Leaf(fields[0], fields[1], fields[2], fields[3], fields[4])
+
+
+@helper
+def _push(walk: Walk, node: Leaf) -> None:
+    fields = walk.waiting[walk.state[_DEPTH]]
+    fields[0], fields[1], fields[2], fields[3], fields[4] = node
+    walk.state[_DEPTH] += 1
+
+
+@helper
+def _longest_axis(low: Triple, high: Triple) -> int:
+    x, y, z = high[0] - low[0], high[1] - low[1], high[2] - low[2]
+    return 2 if z > max(x, y) else int64(y > x)
+
+
+@helper
+def _middle(low: Any, high: Any) -> Any:
+    """A value from `low` up to, but not at, `high`, in their dtype."""
+    middle = simd.maximum(low, 0.5 * low + 0.5 * high)
+    return middle if middle < high else low
+
+
+@helper
+def _narrow(walk: Walk, node: Leaf, low: Triple, high: Triple) -> Leaf:
+    """The node with a new list, above its own, of the candidates that can reach its box."""
+    least = greatest = (
+        walk.limits[0] if len(walk.limits) == 1 else _limit_at(walk, node.query_start)
+    )
+    if len(walk.limits) > 1:
+        for slot in range(node.query_start, node.query_stop):
+            limit = _limit_at(walk, slot)
+            least, greatest = min(least, limit), max(greatest, limit)
+    if walk.metric == L2:  # a constant metric leaves no branch in the loop
+        return _filter(walk, node, int64(L2), (low, high), least, greatest)
+    return _filter(walk, node, walk.metric, (low, high), least, greatest)
+
+
+@helper
+def _limit_at(walk: Walk, slot: int) -> Any:
+    return limit_of(walk, walk.queries.rows[slot])
+
+
+@helper
+def _filter(
+    walk: Walk, node: Leaf, metric: int, box: tuple[Triple, Triple], least: Any, greatest: Any
+) -> Leaf:
+    lists, (low, high), left_out = walk.candidates, box, node.left_out
+    # No point reaches all of a box that is wider than a ball.
+    half = 0.5 * (high[0] - low[0]), 0.5 * (high[1] - low[1]), 0.5 * (high[2] - low[2])
+    is_narrow = point_lists.scores_to(metric, half, (0, 0, 0)) <= least
+    leave_out = is_narrow and node.stop - node.start >= walk.leave_out_from
+    start = stop = point_lists.next_start(node.stop)
+    for slot in range(node.start, node.stop, LANES):
+        lanes = point_lists.load(lists, slot)
+        keep = simd.bits(point_lists.least_scores(metric, lanes, low, high) <= greatest)
+        if leave_out:
+            certain = simd.bits(point_lists.greatest_scores(metric, lanes, low, high) <= least)
+            keep, left_out = keep & ~certain, left_out + simd.popcount(certain)
+        stop = point_lists.append(lists, stop, lanes, simd.load(lists.rows, slot), keep)
+    point_lists.close(lists, stop)
+    return Leaf(node.query_start, node.query_stop, start, stop, left_out)
+
+
+@helper
+def _split(walk: Walk, node: Leaf, axis: int, pivot: Any) -> Leaf:
+    """Pack the larger half of the queries in place, to wait, and return the smaller, above it."""
+    lists, first, last = walk.queries, node.query_start, node.query_stop
+    lower = 0
+    for slot in range(first, last, LANES):
+        lower += simd.popcount(simd.bits(simd.load(lists.xyz, (axis, slot)) <= pivot))
+    lower_waits = 2 * lower >= last - first
+    larger_stop = first
+    smaller_start = smaller_stop = point_lists.next_start(last)
+    for slot in range(first, last, LANES):
+        values = simd.load(lists.xyz, (axis, slot))
+        below, above = simd.bits(values <= pivot), simd.bits(values > pivot)
+        larger, smaller = (below, above) if lower_waits else (above, below)
+        lanes, rows = point_lists.load(lists, slot), simd.load(lists.rows, slot)
+        larger_stop = point_lists.append(lists, larger_stop, lanes, rows, larger)
+        smaller_stop = point_lists.append(lists, smaller_stop, lanes, rows, smaller)
+    point_lists.close(lists, larger_stop)
+    point_lists.close(lists, smaller_stop)
+    _push(walk, Leaf(first, larger_stop, node.start, node.stop, node.left_out))
+    return Leaf(smaller_start, smaller_stop, node.start, node.stop, node.left_out)

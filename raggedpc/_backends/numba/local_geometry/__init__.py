@@ -1,0 +1,145 @@
+"""The shape of each neighbourhood: collect its coordinates, and hand them to `covariance`."""
+
+import numpy as np
+
+from raggedpc._backends.numba import simd
+from raggedpc._backends.numba.index import point_lists
+from raggedpc._backends.numba.index.range_walk.walk import (
+    Leaf,
+    Walk,
+    Walks,
+    longest_list,
+    next_leaf,
+)
+from raggedpc._backends.numba.index.scores import L2
+from raggedpc._backends.numba.local_geometry.covariance import (
+    COLUMNS,
+    measure,
+    new_neighbors,
+    new_table,
+    solve,
+    write,
+)
+from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
+from raggedpc._backends.numba.runtime.threads import for_row_spans
+from raggedpc._backends.numba.simd import LANES, prefetch
+from raggedpc._backends.protocol.ball import Ball
+from raggedpc._backends.protocol.local_geometry import Shapes
+from raggedpc._backends.protocol.pairs import Queries
+from raggedpc._basics.devices import Array
+from raggedpc._basics.row_splits import counts_from_splits
+
+_WORK_PER_ROW = 32
+# In a shuffled cloud every neighbour misses the cache. This many loads hide the wait.
+_PAIRS_AHEAD = 48
+# Sharing a result makes `solve` run on fewer columns, which pays only for more queries than this.
+_MOST_UNSHARED = 8
+
+
+def describe_rows(points: Array, indices: Array, row_splits: Array, out: Shapes) -> None:
+    longest, epsilon = int(counts_from_splits(row_splits).max()), float(np.finfo(points.dtype).eps)
+
+    def describe(start: int, stop: int) -> None:
+        scratch = new_neighbors(longest), new_table()
+        _describe_rows(readonly(points), indices, row_splits, epsilon, start, stop, *scratch, out)
+
+    for_row_spans(describe, row_splits, len(out.counts) * _WORK_PER_ROW + len(indices))
+
+
+def describe_balls(points: Array, row_splits: Array, ball: Ball, out: Shapes) -> None:
+    epsilon = float(np.finfo(points.dtype).eps)
+
+    def describe(walk: Walk) -> None:
+        scratch = new_neighbors(longest_list(walk)), new_table(), np.empty(COLUMNS, np.int32)
+        _describe_balls(walk, epsilon, *scratch, out)
+
+    everyone = Queries(points, row_splits, np.array([ball.limit]), "L2", 0, False)
+    Walks(points, row_splits, everyone).run(describe)
+
+
+@kernel
+def _describe_rows(
+    points: Array,
+    indices: Array,
+    row_splits: Array,
+    epsilon: float,
+    start: int,
+    stop: int,
+    neighbors: Array,
+    table: Array,
+    out: Shapes,
+) -> None:
+    """A call owns the output of its rows."""
+    for first in range(start, stop, COLUMNS):
+        columns = min(COLUMNS, stop - first)
+        for column in range(columns):
+            begin, end = row_splits[first + column], row_splits[first + column + 1]
+            for pair in range(begin, end):
+                prefetch(points, indices[np.uint64(min(pair + _PAIRS_AHEAD, len(indices) - 1))])
+                point, slot = np.uint32(indices[np.uint64(pair)]), np.uint64(pair - begin)
+                for axis in range(3):
+                    neighbors[axis, slot] = points[point, axis]
+            measure(neighbors, end - begin, epsilon, table, column)
+        solve(table, columns)
+        for column in range(columns):
+            write(table, column, out, first + column)
+
+
+@kernel
+def _describe_balls(
+    walk: Walk, epsilon: float, neighbors: Array, table: Array, owners: Array, out: Shapes
+) -> None:
+    """A call owns the output of its tile's queries. `owners` has the query of each column."""
+    columns = 0
+    while True:
+        leaf = next_leaf(walk)
+        is_last = leaf.query_start == leaf.query_stop
+        is_shared = _is_one_crowd(walk, leaf)
+        for place in range(leaf.query_start, leaf.query_stop):
+            if columns == COLUMNS:
+                columns = _flush(table, owners, columns, out)
+            measure(neighbors, _collect(walk, leaf, place, neighbors), epsilon, table, columns)
+            owners[columns] = walk.queries.rows[place]
+            columns += 1
+            if is_shared:
+                break
+        if is_shared or is_last:
+            last_column = columns - 1
+            columns = _flush(table, owners, columns, out)
+            for place in range(leaf.query_start, leaf.query_stop):
+                write(table, last_column, out, walk.queries.rows[place])
+        if is_last:
+            return
+
+
+@helper
+def _is_one_crowd(walk: Walk, leaf: Leaf) -> bool:
+    """Whether there are many queries, and all have the same neighbours."""
+    if leaf.query_stop - leaf.query_start <= _MOST_UNSHARED:
+        return False
+    box = point_lists.bounds(walk.queries, leaf.query_start, leaf.query_stop)
+    return point_lists.all_in_reach(
+        walk.candidates, leaf.start, leaf.stop, walk.metric, box, walk.largest_limit
+    )
+
+
+@helper
+def _collect(walk: Walk, leaf: Leaf, place: int, neighbors: Array) -> int:
+    """Pack the neighbours of the query at `place`, and return their number."""
+    query, limit, count = point_lists.point_at(walk.queries, place), walk.limits[0], 0
+    for slot in range(leaf.start, leaf.stop, LANES):
+        lanes = point_lists.load(walk.candidates, slot)
+        keep = simd.bits(point_lists.scores_to(np.int64(L2), lanes, query) <= limit)
+        for axis in range(3):
+            simd.store(neighbors, (axis, count), simd.compress(lanes[axis], keep))
+        count += simd.popcount(keep)
+    return count
+
+
+@helper
+def _flush(table: Array, owners: Array, columns: int, out: Shapes) -> int:
+    """Finish the waiting columns, and return how many are left."""
+    solve(table, columns)
+    for column in range(columns):
+        write(table, column, out, owners[column])
+    return 0

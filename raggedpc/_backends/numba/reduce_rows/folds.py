@@ -1,0 +1,192 @@
+"""Three kernels that fold ranges of up to a chunk: for one channel, for a few and for many.
+
+Each owns the flat `out`, fills it for the short ranges, lists the others in `scratch.skipped` and
+returns their number. All add in the same order. Only the one that a call needs is compiled.
+
+The first two pass `how` on as a constant, so that their loops are compiled without a choice.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from raggedpc._backends.numba.runtime.compiling import helper, kernel
+from raggedpc._backends.numba.runtime.index_slots import IndexSlots, index_at, index_count
+from raggedpc._backends.numba.simd import (
+    LANES,
+    load,
+    load_within,
+    maximum,
+    minimum,
+    prefetch,
+    select,
+    splat,
+    store,
+    store_within,
+)
+from raggedpc._backends.protocol.reduce_rows import CHUNK, REDUCTIONS
+from raggedpc._basics.devices import Array
+
+_SUM, _MEAN, _MIN, _MAX = range(len(REDUCTIONS))
+# Beyond this, reading a row once for each vector of channels costs more than totals in memory.
+_MOST_NARROW = 2 * LANES
+# How many entries ahead indexed values are asked for: about one wait for memory.
+_LOOKAHEAD = 32
+# Rows up to this length ask for as many entries, since a loop of fixed length is predicted.
+_SHORT = 4
+
+
+class Ranges(NamedTuple):
+    values: Array  # (N * channels,)
+    channels: int
+    indices: IndexSlots
+    starts: Array
+    stops: Array
+
+
+class FoldScratch(NamedTuple):
+    totals: Array  # at least the channels and LANES, in the accumulator's dtype
+    spare: Array  # (LANES,), in the values' dtype
+    skipped: Array
+
+
+def kernel_for(channels: int) -> Any:
+    if channels == 1:
+        return _fold_single
+    return _fold_narrow if channels <= _MOST_NARROW else _fold_wide
+
+
+@kernel
+def _fold_single(ranges: Ranges, how: int, scratch: FoldScratch, out: Array) -> int:
+    if how == _MIN:
+        return _by_scalars(ranges, np.int64(_MIN), False, scratch, out)
+    if how == _MAX:
+        return _by_scalars(ranges, np.int64(_MAX), False, scratch, out)
+    return _by_scalars(ranges, np.int64(_SUM), how == _MEAN, scratch, out)
+
+
+@kernel
+def _fold_narrow(ranges: Ranges, how: int, scratch: FoldScratch, out: Array) -> int:
+    if how == _MIN:
+        return _by_vectors(ranges, np.int64(_MIN), False, scratch, out)
+    if how == _MAX:
+        return _by_vectors(ranges, np.int64(_MAX), False, scratch, out)
+    return _by_vectors(ranges, np.int64(_SUM), how == _MEAN, scratch, out)
+
+
+@kernel
+def _fold_wide(ranges: Ranges, how: int, scratch: FoldScratch, out: Array) -> int:
+    channels, totals, skipped = ranges.channels, scratch.totals, 0
+    for row in range(len(ranges.starts)):
+        start, stop = ranges.starts[row], ranges.stops[row]
+        if stop - start > CHUNK:
+            skipped = _skip(row, skipped, scratch)
+            continue
+        _look_ahead(ranges, start, stop)
+        for position in range(start, stop):
+            entry = ranges.values[_offset(ranges, position) :]
+            if position == start:
+                for channel in range(channels):
+                    totals[channel] = entry[channel]
+            else:
+                for channel in range(channels):
+                    totals[channel] = _combine(totals[channel], entry[channel], how)
+        own = out[row * channels :]
+        for channel in range(channels):
+            if start == stop:
+                own[channel] = 0
+            elif how == _MEAN:
+                own[channel] = totals[channel] / (stop - start)
+            else:
+                own[channel] = totals[channel]
+    return skipped
+
+
+@helper
+def _by_scalars(ranges: Ranges, how: int, average: bool, scratch: FoldScratch, out: Array) -> int:
+    skipped = 0
+    for row in range(len(ranges.starts)):
+        start, stop = ranges.starts[row], ranges.stops[row]
+        if stop - start > CHUNK:
+            skipped = _skip(row, skipped, scratch)
+            continue
+        _look_ahead(ranges, start, stop)
+        total = scratch.totals.dtype.type(0)
+        if start < stop:
+            total = scratch.totals.dtype.type(ranges.values[index_at(ranges.indices, start)])
+        for position in range(start + 1, stop):
+            total = _combine(total, ranges.values[index_at(ranges.indices, position)], how)
+        if average:
+            out[row] = total / max(stop - start, 1)
+        else:
+            out[row] = total
+    return skipped
+
+
+@helper
+def _by_vectors(ranges: Ranges, how: int, average: bool, scratch: FoldScratch, out: Array) -> int:
+    totals, skipped = scratch.totals, 0
+    for row in range(len(ranges.starts)):
+        start, stop = ranges.starts[row], ranges.stops[row]
+        if stop - start > CHUNK:
+            skipped = _skip(row, skipped, scratch)
+            continue
+        _look_ahead(ranges, start, stop)
+        channel = 0
+        while channel < ranges.channels:  # quicker to enter than a range with a step
+            total = splat(totals.dtype.type(0))
+            if start < stop:
+                total = _lanes(ranges, start, channel, scratch)
+            for position in range(start + 1, stop):
+                total = _combine_lanes(total, _lanes(ranges, position, channel, scratch), how)
+            if average:
+                store(totals, 0, total)
+                for lane in range(LANES):
+                    totals[lane] /= max(stop - start, 1)
+                total = load(totals, 0)
+            # What spills over into later rows is written again when their turn comes.
+            store_within(out, row * ranges.channels + channel, total, totals)
+            channel += LANES
+    return skipped
+
+
+@helper
+def _skip(row: int, skipped: int, scratch: FoldScratch) -> int:
+    scratch.skipped[skipped] = row
+    return skipped + 1
+
+
+@helper
+def _look_ahead(ranges: Ranges, start: int, stop: int) -> None:
+    """A short row ends in a mispredicted branch, so the CPU does not run on to the next ones."""
+    if stop - start <= _SHORT and start + _SHORT + _LOOKAHEAD <= index_count(ranges.indices):
+        for step in range(_SHORT):
+            prefetch(ranges.values, _offset(ranges, start + _LOOKAHEAD + step))
+
+
+@helper
+def _offset(ranges: Ranges, position: int) -> Any:
+    return np.int64(index_at(ranges.indices, position)) * ranges.channels
+
+
+@helper
+def _lanes(ranges: Ranges, position: int, channel: int, scratch: FoldScratch) -> Any:
+    """An entry from `channel` on, in the totals' dtype. Lanes past its last channel hold junk."""
+    entry = load_within(ranges.values, _offset(ranges, position) + channel, scratch.spare)
+    return splat(scratch.totals.dtype.type(-0.0)) + entry  # 0.0 would lose the sign of a zero
+
+
+@helper
+def _combine(total: Any, entry: Any, how: int) -> Any:
+    if how <= _MEAN:
+        return total + entry
+    beats = entry < total if how == _MIN else entry > total
+    return entry if beats | (entry != entry) else total
+
+
+@helper
+def _combine_lanes(total: Any, entry: Any, how: int) -> Any:
+    if how == _SUM:
+        return total + entry
+    best = minimum(entry, total) if how == _MIN else maximum(entry, total)
+    return select(entry == entry, best, entry)

@@ -1,0 +1,1 @@
+"""Compiling, threads and allocation: nothing here knows of points."""

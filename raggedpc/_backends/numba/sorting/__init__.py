@@ -1,0 +1,1 @@
+"""Every sort, each for the keys and lengths at which it wins."""
