@@ -8,6 +8,7 @@ from raggedpc._backends.protocol.pairs import Pairs
 from raggedpc._basics.devices import Array, namespace
 from raggedpc._basics.memory import require_memory
 from raggedpc._basics.row_splits import splits_from_counts
+from raggedpc._basics.waits import read_sizes
 
 
 def allocate_pairs(
@@ -16,7 +17,7 @@ def allocate_pairs(
     """Unfilled rows of these lengths, or `MemoryError`. On a GPU this waits once, for the total."""
     xp = namespace(counts)
     row_splits = splits_from_counts(counts)
-    total = int(row_splits[-1])
+    (total,) = read_sizes(row_splits[-1])
     pair_size = index_dtype.itemsize + (0 if score_dtype is None else score_dtype.itemsize)
     require_memory(
         counts,

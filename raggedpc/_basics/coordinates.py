@@ -35,6 +35,16 @@ def as_points(
         return points.astype(np.float32 if single else np.float64, copy=False)
 
 
+def require_points_layout(points: Array, owner: str) -> None:
+    """Refuse points whose `shape`, `dtype` or `strides` were set after `as_points`."""
+    is_real = points.dtype in (np.float32, np.float64)
+    if not (is_real and points.shape[1:] == (3,) and points.flags.c_contiguous):
+        raise ValueError(
+            f"the points of {owner} were changed in place: they must be contiguous float32 or "
+            f"float64 of shape (N, 3), got {points.dtype} of shape {points.shape}"
+        )
+
+
 @on_own_device
 def require_finite(
     points: Array, row_splits: Array, name: str, input_rows: Array | None = None

@@ -1,6 +1,7 @@
 """Where arrays live, and how foreign arrays become NumPy or CuPy ones."""
 
 import contextlib
+import contextvars
 import functools
 import re
 import reprlib
@@ -26,6 +27,9 @@ _FORK_ADVICE = (
     "the CPU."
 )
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Open while a GPU is current. `waits` fills and reads it.
+unread_checks = contextvars.ContextVar[list[Any] | None]("raggedpc_unread_checks", default=None)
 
 
 def is_cuda(array: object) -> bool:
@@ -154,6 +158,8 @@ def _on_gpu(index: int) -> Iterator[None]:
             stack.enter_context(device)
         except RuntimeError as error:
             raise _unusable(f"cuda:{index}", error) from error
+        if unread_checks.get() is None:
+            stack.callback(unread_checks.reset, unread_checks.set([]))
         yield
 
 

@@ -1,7 +1,7 @@
 """Row splits: row i of a flat array is `values[row_splits[i]:row_splits[i + 1]]`."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,16 @@ from raggedpc._basics.devices import (
 from raggedpc._basics.validation import as_integers, require_flat, require_in_range
 
 
+class Splits(NamedTuple):
+    """Row splits that a user may have changed since they were made."""
+
+    array: Array
+    total: int
+    """How many values they must cut."""
+    owner: str
+    """What an error calls the object that holds them."""
+
+
 def as_row_splits(value: ArrayLike, total: int, device: str, *, validate: bool = True) -> Array:
     """`value` as int64 splits of `total` values. Without `validate`, only the shape is checked."""
     splits = as_integers(value, "row_splits", device)
@@ -28,6 +38,26 @@ def as_row_splits(value: ArrayLike, total: int, device: str, *, validate: bool =
         if validate and (splits[0] != 0) | (splits[-1] != total) | (splits[1:] < splits[:-1]).any():
             raise ValueError(_fault_in_splits(to_host(splits), total))
     return splits
+
+
+def require_splits_layout(splits: Splits) -> None:
+    """What the host can tell of splits on any device."""
+    array = splits.array
+    if array.dtype != np.int64 or array.ndim != 1 or not array.flags.c_contiguous or not len(array):
+        raise _unsound(
+            splits,
+            f"row_splits must be contiguous int64 of shape (rows + 1,), got {array.dtype} of shape "
+            f"{array.shape}",
+        )
+    if len(array) == 1 and splits.total:
+        raise _unsound(splits, f"there are {splits.total} values, and no row to hold them")
+
+
+def require_sound_splits(splits: Splits) -> None:
+    """For splits on the host, of the right layout."""
+    array = splits.array
+    if array[0] != 0 or array[-1] != splits.total or np.count_nonzero(array[1:] < array[:-1]):
+        raise _unsound(splits, _fault_in_splits(array, splits.total))
 
 
 def as_counts(value: ArrayLike, device: str, *, most: int) -> Array:
@@ -136,6 +166,13 @@ def pick_rows(row_splits: Array, key: Any) -> tuple[Array | slice, Array | slice
 def take(array: Array, positions: Array | slice) -> Array:
     """Rows of `array`. NumPy's `take` is several times as fast as indexing for (N, 3)."""
     return array[positions] if isinstance(positions, slice) else array.take(positions, axis=0)
+
+
+def _unsound(splits: Splits, fault: str) -> ValueError:
+    return ValueError(
+        f"the arrays of {splits.owner} were changed in place, or were never valid (edit a .copy(), "
+        f"since derived objects share them): {fault}"
+    )
 
 
 def _fault_in_splits(splits: Array, total: int) -> str:

@@ -40,9 +40,10 @@ def _operators(name: str) -> tuple[Callable[..., Any], ...]:
 
 
 class Arithmetic:
-    __slots__ = ("_row_splits", "_values")
+    __slots__ = ("_is_sound", "_row_splits", "_values")
     _values: Array
     _row_splits: Array
+    _is_sound: bool  # the splits are checked, and out of users' reach
 
     __array_ufunc__ = None  # makes an array on the left hand over to the reflected operator
 
@@ -53,9 +54,9 @@ class Arithmetic:
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
 
     @classmethod
-    def _trusted(cls, values: Array, row_splits: Array) -> Self:
+    def _trusted(cls, values: Array, row_splits: Array, *, is_sound: bool = False) -> Self:
         array = cls.__new__(cls)
-        array._values, array._row_splits = values, row_splits
+        array._values, array._row_splits, array._is_sound = values, row_splits, is_sound
         return array
 
     def _operands(self, other: Any) -> tuple[Array, Any]:

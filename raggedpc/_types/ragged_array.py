@@ -57,6 +57,7 @@ class RaggedArray(Arithmetic, Displayed):
     def __init__(self, values: ArrayLike, row_splits: ArrayLike) -> None:
         self._values = _as_values(values)
         self._row_splits = splits.as_row_splits(row_splits, len(self._values), self.device)
+        self._is_sound = False
 
     @classmethod
     def from_row_splits(
