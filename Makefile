@@ -9,19 +9,19 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv
 	$(BIN)/raggedpc demo $(FILES)
 
-test: .venv/dev
+test: .venv/test
 	$(BIN)/python -m pytest -n auto --dist worksteal $(ARGS)
 
-lint: .venv/dev
+lint: .venv/lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/dev
+bench: .venv/bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-docs: .venv/dev
+docs: .venv/docs
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 # Installs nothing, so that it runs offline with whichever Python has CuPy.
@@ -36,7 +36,14 @@ gpu-check:
 	$(PIP) -e .
 	@touch $@
 
-.venv/dev: .venv/core
+.venv/torch: .venv/core
 	$(PIP) torch==2.13.0
-	$(PIP) -e ".[dev]"
 	@touch $@
+
+# Each installs the extra of its name. mypy and the benchmarks also use what the tests do.
+.venv/test .venv/lint .venv/docs .venv/bench .venv/dev: .venv/core
+	$(PIP) -e ".[$(@F)]"
+	@touch $@
+
+.venv/test .venv/dev: .venv/torch
+.venv/lint .venv/bench: .venv/test

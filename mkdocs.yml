@@ -44,6 +44,7 @@ nav:
       - reference/integrations.md
   - Contributing:
       - contributing/architecture.md
+      - contributing/testing.md
       - contributing/numba-kernels.md
       - contributing/cuda.md
       - contributing/cuda-kernels.md

@@ -1,9 +1,10 @@
+import collections
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests import backends
+from tests import backends, scans
 
 settings.register_profile(
     "seeded",
@@ -45,9 +46,21 @@ def pytest_make_collect_report(collector):
 
 
 def _fail_unexpected_skip(report):
-    """With RAGGEDPC_NO_SKIPS set, as in CI, only a missing GPU excuses a test."""
+    """With RAGGEDPC_NO_SKIPS set, as in CI, only what CI cannot install excuses a test."""
     if report.skipped and os.environ.get("RAGGEDPC_NO_SKIPS"):
-        reason = str(report.longrepr[-1] if isinstance(report.longrepr, tuple) else report.longrepr)
-        if not reason.endswith(backends.NO_GPU):
+        reason = _reason_to_skip(report)
+        if not reason.endswith((backends.NO_GPU, scans.NO_SCANS)):
             report.outcome = "failed"
-            report.longrepr = f"skipped for another reason than a missing GPU: {reason}"
+            report.longrepr = f"skipped, though only a GPU or the scans may be missing: {reason}"
+
+
+def _reason_to_skip(report):
+    reason = report.longrepr[-1] if isinstance(report.longrepr, tuple) else report.longrepr
+    return str(reason).removeprefix("Skipped: ")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """A line for each reason, where pytest's own `-rs` gives one for each test."""
+    reasons = collections.Counter(map(_reason_to_skip, terminalreporter.stats.get("skipped", ())))
+    for reason, count in reasons.most_common():
+        terminalreporter.write_line(f"skipped {count}: {reason}")

@@ -12,14 +12,18 @@ import pytest
 from numpy.typing import NDArray
 
 DEFAULT_FOLDER = Path(__file__).resolve().parents[2] / "shared" / "data"
+NO_SCANS = "no folder of real scans; see docs/contributing/testing.md"
 
 
 def path(relative: str) -> Path:
     """The path of a file or folder of the scans, such as "lidar/kitti_000000.bin"."""
-    found = Path(os.environ.get("RAGGEDPC_DATA") or DEFAULT_FOLDER) / relative
-    if not found.exists():
-        pytest.skip(f"the real scans are missing: no {found} (set RAGGEDPC_DATA to their folder)")
-    return found
+    named = os.environ.get("RAGGEDPC_DATA")
+    if not named and not DEFAULT_FOLDER.exists():
+        pytest.skip(NO_SCANS)
+    folder = Path(named or DEFAULT_FOLDER)
+    if not (folder / relative).exists():
+        pytest.skip(f"{folder} lacks some of the real scans")
+    return folder / relative
 
 
 def sweep(number: int = 1) -> NDArray[np.float32]:

@@ -1,6 +1,7 @@
 """Nothing becomes public by accident, and nothing public goes away.
 
 After adding a name or an argument on purpose: python -m tests.test_public_names
+At a release, add the new lines of public_names.txt to released_names.txt by hand.
 """
 
 import dataclasses
@@ -13,6 +14,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 LISTED = ROOT / "tests" / "public_names.txt"
+RELEASED = ROOT / "tests" / "released_names.txt"
 SUBMODULES = ["compat.mccnn", "compat.open3d", "datasets", "distributed", "torch"]
 
 
@@ -58,6 +60,67 @@ def public_names():
 def test_the_public_names_are_those_listed():
     pytest.importorskip("torch")
     assert public_names() == LISTED.read_text().splitlines()
+
+
+def parameters(text):
+    """From "(a, *, b=1)", each parameter by name."""
+    return inspect.signature(eval(f"lambda {text[1:-1]}: None", {})).parameters
+
+
+def still_accepts(old, new):
+    """Whether every call that the signature `old` took means the same under `new`."""
+    old, new = parameters(old), parameters(new)
+
+    def is_kept(was, now):
+        is_in_place = list(old).index(was.name) == list(new).index(now.name)
+        is_passed_alike = now.kind in (was.kind, now.POSITIONAL_OR_KEYWORD) and (
+            is_in_place or was.kind in (was.KEYWORD_ONLY, was.VAR_KEYWORD)
+        )
+        return is_passed_alike and (
+            was.default is was.empty or repr(was.default) == repr(now.default)
+        )
+
+    return all(name in new and is_kept(was, new[name]) for name, was in old.items()) and all(
+        now.default is not now.empty or now.kind in (now.VAR_POSITIONAL, now.VAR_KEYWORD)
+        for name, now in new.items()
+        if name not in old
+    )
+
+
+def broken(released, today):
+    """The released lines that today's no longer honour."""
+    signatures = {line.partition("(")[0]: line.partition("(")[2] for line in today}
+
+    def holds(name, _, old):
+        new = signatures.get(name)
+        return new == old or bool(old and new and still_accepts(f"({old}", f"({new}"))
+
+    return [line for line in released if not holds(*line.partition("("))]
+
+
+def test_every_released_name_still_works():
+    pytest.importorskip("torch")
+    assert broken(RELEASED.read_text().splitlines(), public_names()) == []
+
+
+@pytest.mark.parametrize(
+    ("today", "is_a_break"),
+    [
+        ("f(a, b=1, d=0, *, e=3, c=2)", False),
+        ("f(a=None, b=1, c=2)", False),
+        ("g(a, b=1, *, c=2)", True),
+        ("f", True),
+        ("f(a, b=1)", True),
+        ("f(a, b=True, *, c=2)", True),
+        ("f(a, b, *, c=2)", True),
+        ("f(a, d=0, b=1, *, c=2)", True),
+        ("f(a, *, b=1, c=2)", True),
+        ("f(a, /, b=1, *, c=2)", True),
+        ("f(a, b=1, *, c=2, d)", True),
+    ],
+)
+def test_what_counts_as_a_break(today, is_a_break):
+    assert bool(broken(["f(a, b=1, *, c=2)"], [today])) == is_a_break
 
 
 def test_only_the_listed_modules_are_public():
