@@ -1,11 +1,11 @@
-// A warp walks the tree of knn_tree.cuh for one oriented box: its lanes test the 32 children of a
+// A warp walks the tree of kdtree.cuh for one oriented box: its lanes test the 32 children of a
 // node, or the 32 points of a leaf, at once.
 //
 // Rounding never reverses an order, so the inside test's own arithmetic on the corners of a node
 // shows that all of its points fail, or that all pass. A corner that overflows to NaN shows neither.
 // Every branch around a warp_* call depends only on values that all lanes share.
 #pragma once
-#include "knn_tree.cuh"
+#include "kdtree.cuh"
 
 // The warps that share a box take turns at the nodes of this level, of 1,024 points each.
 constexpr int SHARED_LEVEL = 1;

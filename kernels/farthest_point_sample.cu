@@ -2,7 +2,7 @@
 //
 // A point's distance, and whatever a node remembers, is only ever touched by one thread, so the
 // warps exchange nothing but their farthest points.
-#include "knn_tree.cuh"
+#include "kdtree.cuh"
 #include "scores.cuh"
 
 constexpr int MAX_THREADS = 512;

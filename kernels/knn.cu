@@ -1,10 +1,10 @@
-// The k nearest points. A warp owns one query and its row, and walks the tree of knn_tree.cuh
+// The k nearest points. A warp owns one query and its row, and walks the tree of kdtree.cuh
 // depth first: its lanes test the 32 children of a node, or the 32 points of a leaf, at once.
 //
 // Rounding is monotone, so the score of the gap between a query and a box is at most the score of
 // any point in the box. Skipping boxes by it, and by their lowest index on a tie, loses nothing.
 // Every branch around a warp_* call depends only on values that all lanes share.
-#include "knn_tree.cuh"
+#include "kdtree.cuh"
 #include "scores.cuh"
 
 // A pair's place in a row. For a node, a place that none of its points precedes.
@@ -16,7 +16,7 @@ struct Rank {
   __device__ static Rank last() { return {infinity<Real>(), I32_MAX}; }
 
   __device__ bool operator<(const Rank& other) const {
-    return score < other.score || (score == other.score && index < other.index);
+    return (score < other.score) | ((score == other.score) & (index < other.index));  // No branch.
   }
 
   __device__ Rank of_lane(int lane) const {
@@ -25,19 +25,10 @@ struct Rank {
 };
 
 template <class Real>
-struct Tree {
-  const Real* coordinates;  // (3, num_points)
-  const i32* indices;
-  const Real* boxes;  // (6, nodes): the low corner, then the high one
-  const i32* lowest_indices;
-  i64 num_points;
-};
-
-template <class Real>
 struct Query {
   Real x, y, z;
-  i32 start, stop;  // The positions of its cloud.
-  i32 excluded;     // An index, or -1.
+  Span cloud;
+  i32 excluded;  // An index, or -1.
   int metric;
 };
 
@@ -45,26 +36,9 @@ template <class Real>
 __device__ inline Query<Real> load_query(const Real* queries, i64 row, const i64* query_splits,
                                          const i64* point_splits, i64 num_clouds, i64 excluded,
                                          i64 metric) {
-  const i64 cloud = row_of_index(query_splits, num_clouds, row);
+  const Span cloud = Span::of_row(point_splits, row_of_index(query_splits, num_clouds, row));
   const Real* point = queries + 3 * row;
-  const i32 start = i32(point_splits[cloud]), stop = i32(point_splits[cloud + 1]);
-  return {point[0], point[1], point[2], start, stop, i32(excluded), int(metric)};
-}
-
-__device__ inline int first_lane(u32 ballot) { return __ffs(ballot) - 1; }
-
-// The pair for this lane's point of a leaf.
-template <class Real>
-__device__ inline Rank<Real> rank_point(const Tree<Real>& tree, const Query<Real>& query,
-                                        i32 leaf) {
-  const i64 position = i64(leaf) * WARP_SIZE + lane_index();
-  if (position < query.start || position >= query.stop) return Rank<Real>::last();
-  const i32 index = tree.indices[position];
-  if (index == query.excluded) return Rank<Real>::last();
-  const Real* x = tree.coordinates + position;
-  const i64 stride = tree.num_points;
-  return {offset_score(x[0] - query.x, x[stride] - query.y, x[2 * stride] - query.z, query.metric),
-          index};
+  return {point[0], point[1], point[2], cloud, i32(excluded), int(metric)};
 }
 
 template <class Real>
@@ -74,81 +48,71 @@ struct Child {
   i32 share;      // How many of its points are in the query's cloud.
 };
 
-// This lane's child of `parent`, a node of `level + 1`.
 template <class Real>
-__device__ inline Child<Real> measure_child(const Tree<Real>& tree, const Query<Real>& query,
-                                            int level, i32 parent, i64 num_nodes) {
-  const i64 node = i64(parent) * WARP_SIZE + lane_index();
-  const i64 share = lesser((node + 1) << span_bits(level), i64(query.stop)) -
-                    greater(node << span_bits(level), i64(query.start));
-  if (share <= 0) return {Rank<Real>::last(), 0, 0};
-  const i64 slot = level_start(tree.num_points, level) + node;
+__device__ inline Child<Real> measure_child(const Node<Real>& node, const Query<Real>& query) {
+  if (!node.present()) return {Rank<Real>::last(), 0, 0};
   const Real point[3] = {query.x, query.y, query.z};
   Real gap[3], reach[3];
 #pragma unroll
   for (int axis = 0; axis < 3; ++axis) {
-    const Real below = tree.boxes[axis * num_nodes + slot] - point[axis];
-    const Real above = point[axis] - tree.boxes[(3 + axis) * num_nodes + slot];
+    const Real below = node.low(axis) - point[axis], above = point[axis] - node.high(axis);
     gap[axis] = greater(greater(below, above), Real(0));
     reach[axis] = lesser(below, above);
   }
-  return {{offset_score(gap[0], gap[1], gap[2], query.metric), tree.lowest_indices[slot]},
+  return {{offset_score(gap[0], gap[1], gap[2], query.metric), node.lowest_index()},
           offset_score(reach[0], reach[1], reach[2], query.metric),
-          i32(share)};
-}
-
-// Whether a node also holds points of other clouds, which stretch its box.
-template <class Real>
-__device__ inline bool is_shared(const Tree<Real>& tree, const Query<Real>& query, int level,
-                                 i64 node) {
-  const i64 stop = lesser((node + 1) << span_bits(level), tree.num_points);
-  return node << span_bits(level) < query.start || stop > query.stop;
+          node.share()};
 }
 
 // The nearest of the `wanted` lanes. On a tie, a shared node comes last: its box may hold the
 // query although its own points are far away. Otherwise the lower index comes first.
 template <class Real>
-__device__ inline int most_promising(Rank<Real> rank, u32 wanted, bool shared) {
+__device__ inline int most_promising(Rank<Real> rank, u32 wanted, const Node<Real>& node) {
   if (__popc(wanted) == 1) return first_lane(wanted);
-  u32 tied = wanted & warp_ballot(rank.score == warp_min(rank.score));
+  u32 tied = wanted & warp_ballot(rank.score == 0);  // Mostly a box holds the query.
+  if (!tied) tied = wanted & warp_ballot(rank.score == warp_min(rank.score));
   if (__popc(tied) == 1) return first_lane(tied);
-  if (const u32 unshared = tied & warp_ballot(!shared)) tied = unshared;
-  const i32 index = tied >> lane_index() & 1 ? rank.index : I32_MAX;
-  return first_lane(warp_ballot(index == warp_min(index)));
+  if (const u32 unshared = warp_ballot(tied >> lane_index() & 1 && !node.is_shared())) {
+    tied = unshared;
+  }
+  // Equal points lie in the order of their indices, so the first lane mostly wins at once.
+  int lane = first_lane(tied);
+  while (tied &= warp_ballot(rank.index < warp_broadcast(rank.index, lane))) lane = first_lane(tied);
+  return lane;
 }
 
 // Offers `row` the leaves that may hold a pair before `row.bound`, nearer children first.
-// `pending` has this thread's unvisited child at each level, BLOCK_SIZE entries apart.
 template <class Real, class Row>
-__device__ inline void walk(const Tree<Real>& tree, const Query<Real>& query, Rank<Real>* pending,
-                            Row& row) {
-  const i64 num_nodes = level_start(tree.num_points, TREE_LEVELS);
-  int top = 0;
-  while (i64(query.start ^ (query.stop - 1)) >> span_bits(top + 1)) ++top;
-  int level = top;
-  i32 parent = i32(i64(query.start) >> span_bits(top + 1));
-  bool descended = true;
-  while (level <= top) {
-    Rank<Real>& child = pending[level * BLOCK_SIZE];
-    if (descended) child = row.admit(measure_child(tree, query, level, parent, num_nodes));
-    const u32 wanted = warp_ballot(child < row.bound);
-    descended = wanted && level > 0;
-    if (!wanted) {
-      ++level;
-      parent /= WARP_SIZE;
-      continue;
-    }
-    const bool shared = is_shared(tree, query, level, i64(parent) * WARP_SIZE + lane_index());
-    const int lane = most_promising(child, wanted, shared);
-    if (lane == lane_index()) child = Rank<Real>::last();
-    const i32 node = parent * WARP_SIZE + lane;
-    if (descended) {
-      --level;
-      parent = node;
-    } else {
-      row.offer(rank_point(tree, query, node));
-    }
+struct NearestFirst {
+  const Query<Real>& query;
+  Row& row;
+
+  __device__ Rank<Real> admit(const Node<Real>& node) {
+    return row.admit(measure_child(node, query));
   }
+
+  __device__ int next(Rank<Real>& child, const Node<Real>& node) const {
+    const u32 wanted = warp_ballot(child < row.bound);
+    if (!wanted) return -1;
+    const int lane = most_promising(child, wanted, node);
+    if (lane == lane_index()) child = Rank<Real>::last();
+    return lane;
+  }
+
+  __device__ void offer(const Member<Real>& point) {
+    Rank<Real> pair = Rank<Real>::last();
+    if (point.present() && point.index() != query.excluded) {
+      const Real dx = point.at(0) - query.x, dy = point.at(1) - query.y, dz = point.at(2) - query.z;
+      pair = {offset_score(dx, dy, dz, query.metric), point.index()};
+    }
+    row.offer(pair);
+  }
+};
+
+template <class Real, class Row>
+__device__ __forceinline__ void walk(const Tree<Real>& tree, const Query<Real>& query, Row& row) {
+  NearestFirst<Real, Row> collector{query, row};
+  walk_tree(tree, query.cloud, collector);
 }
 
 // Counts the pairs within the limit, until there are enough.
@@ -279,39 +243,35 @@ struct LongRow {
 
 // `limit_stride` is 0 for one limit and 1 for one per query.
 template <class Real>
-__global__ void count_nearest(const Real* coordinates, const i32* tree_indices, const Real* boxes,
-                              const i32* lowest_indices, i64 num_points, const i64* point_splits,
+__global__ void count_nearest(TREE_PARAMETERS(Real), const i64* point_splits,
                               const Real* queries, i64 num_queries, const i64* query_splits,
                               i64 num_clouds, const Real* limits, i64 limit_stride, i64 metric,
                               bool exclude_self, i64 k, i64* counts) {
-  __shared__ Rank<Real> pending[TREE_LEVELS * BLOCK_SIZE];
   const i64 row = warp_index();
   if (row >= num_queries) return;
-  const Tree<Real> tree{coordinates, tree_indices, boxes, lowest_indices, num_points};
+  const Tree<Real> tree = TREE_FROM_PARAMETERS;
   const Query<Real> query =
       load_query(queries, row, query_splits, point_splits, num_clouds, -1, metric);
   // A point is within any limit of itself, so it is counted and then taken off.
   Tally<Real> tally{{limits[row * limit_stride], I32_MAX}, k + exclude_self};
-  if (tally.bound.score == infinity<Real>()) tally.add(query.stop - query.start);
-  else if (query.start < query.stop) walk(tree, query, pending + threadIdx.x, tally);
+  if (tally.bound.score == infinity<Real>()) tally.add(query.cloud.stop - query.cloud.start);
+  else walk(tree, query, tally);
   if (lane_index() == 0) counts[row] = k - greater(tally.missing, i64(0));
 }
 
 // Row i leaves out the point `first_excluded + i`, unless `first_excluded` is negative.
 template <class Real, class Index>
-__global__ void fill_nearest(const Real* coordinates, const i32* tree_indices, const Real* boxes,
-                             const i32* lowest_indices, i64 num_points, const i64* point_splits,
+__global__ void fill_nearest(TREE_PARAMETERS(Real), const i64* point_splits,
                              const Real* queries, i64 num_queries, const i64* query_splits,
                              i64 num_clouds, const Real* limits, i64 limit_stride, i64 metric,
                              i64 first_excluded, const i64* row_splits, Index* indices,
                              Real* scores) {
-  __shared__ Rank<Real> pending[TREE_LEVELS * BLOCK_SIZE];
   __shared__ Rank<Real> entering[BLOCK_SIZE];
   const i64 row = warp_index();
   if (row >= num_queries) return;
   const i64 first = row_splits[row], length = row_splits[row + 1] - first;
   if (length == 0) return;
-  const Tree<Real> tree{coordinates, tree_indices, boxes, lowest_indices, num_points};
+  const Tree<Real> tree = TREE_FROM_PARAMETERS;
   const i64 excluded = first_excluded < 0 ? -1 : first_excluded + row;
   const Query<Real> query =
       load_query(queries, row, query_splits, point_splits, num_clouds, excluded, metric);
@@ -319,11 +279,11 @@ __global__ void fill_nearest(const Real* coordinates, const i32* tree_indices, c
   if (length > WARP_SIZE) {
     Rank<Real>* own = entering + warp_in_block() * WARP_SIZE;
     LongRow<Real, Index> found{limit, scores + first, indices + first, own, length, 0};
-    walk(tree, query, pending + threadIdx.x, found);
+    walk(tree, query, found);
     return;
   }
   ShortRow<Real> found{limit, limit, i32(length)};
-  walk(tree, query, pending + threadIdx.x, found);
+  walk(tree, query, found);
   if (lane_index() < length) {
     indices[first + lane_index()] = found.mine.index;
     scores[first + lane_index()] = found.mine.score;

@@ -193,8 +193,8 @@ def test_a_query_on_cuda_does_little_more_among_ten_times_the_points(
     emulated, shape, shift, max_distance
 ):
     work = []
-    # On the lattice, work rises until each site fills a few leaves, and then stays level.
-    for size in (5000, 50_000) if shape == "lattice" else (1500, 15_000):
+    # On the lattice, work rises until each site fills some ten leaves, and then stays level.
+    for size in (20_000, 200_000) if shape == "lattice" else (1500, 15_000):
         (cloud,) = make(shape, [size])
         points = emulated.cloud([cloud])._ragged
         queries = emulated.cloud([cloud[:: size // 25] + shift])._ragged

@@ -1,11 +1,11 @@
-"""Points in boxes, on the tree of ``kernels/knn_tree.cuh``: see ``kernels/boxes.cu``."""
+"""Points in boxes, on the tree of ``kernels/kdtree.cuh``: see ``kernels/boxes.cu``."""
 
 from typing import Any
 
 import numpy as np
 
 from raggedpc._backends.boxes import allocate_members
-from raggedpc._backends.cuda.knn_tree import build_tree
+from raggedpc._backends.cuda.kdtree import build_tree
 from raggedpc._backends.cuda.launcher import REALS, WARP_SIZE, Kernel
 from raggedpc._backends.cuda.sort_rows import sort_rows
 from raggedpc._backends.protocol.boxes import Boxes

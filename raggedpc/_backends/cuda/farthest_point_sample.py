@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from raggedpc._backends.cuda.knn_tree import build_tree
+from raggedpc._backends.cuda.kdtree import build_tree
 from raggedpc._backends.cuda.launcher import REALS, WARP_SIZE, Kernel
 from raggedpc._backends.protocol.farthest_point_sample import UNPICKED
 from raggedpc._basics.devices import Array, namespace

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from raggedpc._backends.cuda.knn_tree import Tree, build_tree
+from raggedpc._backends.cuda.kdtree import Tree, build_tree
 from raggedpc._backends.cuda.launcher import INDICES, REALS, Kernel
 from raggedpc._backends.pairs import allocate_pairs
 from raggedpc._backends.protocol.pairs import METRICS, Pairs, Queries

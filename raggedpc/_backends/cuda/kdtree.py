@@ -1,4 +1,4 @@
-"""Builds the tree of kernels/knn_tree.cuh.
+"""Builds the tree of kernels/kdtree.cuh.
 
 It waits for the device once, for the size of the largest cloud, which alone sets the launches.
 """
@@ -11,11 +11,11 @@ from raggedpc._backends.cuda.launcher import REALS, WARP_SIZE, Kernel
 from raggedpc._basics.devices import Array, namespace
 from raggedpc._basics.row_splits import counts_from_splits, row_ids
 
-_TREE_LEVELS = 6  # as in knn_tree.cuh
+_TREE_LEVELS = 6  # as in kdtree.cuh
 
-_mark_sides = Kernel("knn_tree.cu", "mark_sides", REALS)
-_cut_segments = Kernel("knn_tree.cu", "cut_segments")
-_fit_boxes = Kernel("knn_tree.cu", "fit_boxes", REALS)
+_mark_sides = Kernel("kdtree.cu", "mark_sides", REALS)
+_cut_segments = Kernel("kdtree.cu", "cut_segments")
+_fit_boxes = Kernel("kdtree.cu", "fit_boxes", REALS)
 
 
 class Tree(NamedTuple):

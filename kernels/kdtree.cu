@@ -1,9 +1,9 @@
-// Builds the tree of knn_tree.cuh.
+// Builds the tree of kdtree.cuh.
 //
 // A segment is a run of positions within one cloud, at first the whole cloud. Three lists hold
 // every segment's points, sorted by x, by y and by z. A round cuts each segment in two across its
 // longest side and keeps the lists sorted, so nothing is ever sorted twice.
-#include "knn_tree.cuh"
+#include "kdtree.cuh"
 
 // The position within (start, stop) where the largest node begins, or `stop` inside one leaf.
 __device__ inline i32 cut_position(i32 start, i32 stop) {
