@@ -55,7 +55,7 @@ def scheduler():
     """Return the library that runs launches."""
     source = '#include "scheduler.cpp"\n'
     libraries = ("-Wl,--no-as-needed", "-lm", "-lc", "-lgcc")
-    return ctypes.CDLL(str(_build(source, _SCHEDULER_FLAGS, libraries)))
+    return shared_library(source, _SCHEDULER_FLAGS, libraries)
 
 
 @functools.cache
@@ -67,13 +67,18 @@ def kernel_library(code, instantiation, count_work):
     )
     flags = (*_KERNEL_FLAGS, *(("-fsanitize-coverage=trace-pc",) if count_work else ()))
     libraries = (scheduler()._name, "-lgcc", *(("-lubsan",) if SANITIZING else ()))
+    return shared_library(source, flags, libraries)
+
+
+def shared_library(source, flags, libraries):
+    """Return the library that `source` compiles to, from the cache if it is there."""
     return ctypes.CDLL(str(_build(source, flags, libraries)))
 
 
 def _build(source, flags, libraries):
     command = [COMPILER, *_FLAGS, *flags, "-x", "c++", "-", "-x", "none", *libraries]
     key = hashlib.sha256(repr((_toolchain_digest(), command, source)).encode()).hexdigest()
-    library = _cache_folder() / f"{key[:32]}.so"
+    library = cache_folder() / f"{key[:32]}.so"
     if library.exists():
         return library
     with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
@@ -101,7 +106,7 @@ def _toolchain_digest():
 
 
 @functools.cache
-def _cache_folder():
+def cache_folder():
     default = Path(__file__).parents[2] / ".emulator_cache"
     folder = Path(os.environ.get("RAGGEDPC_EMULATOR_CACHE", default)).resolve()
     folder.mkdir(parents=True, exist_ok=True)

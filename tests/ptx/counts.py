@@ -1,0 +1,102 @@
+"""Prints what each operation asks of a GPU: calls, waits and warp instructions. None is a time.
+
+::
+
+    python -m tests.ptx.counts              # all cases
+    python -m tests.ptx.counts -v knn roi   # those whose names hold a word, with each call
+"""
+
+import argparse
+import functools
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+import raggedpc
+from tests import ptx, scans
+
+SWEEP_POINTS = 30_000
+
+
+class Case(NamedTuple):
+    batch: str
+    run: Callable  # Given the batch and the boxes, it returns indices or points.
+    max_calls: int
+    max_waits: int
+    max_warp_instructions: float = float("inf")
+
+
+def _search(radius, **options):
+    return lambda cloud, _: cloud.radius_search(radius, **options).indices
+
+
+CASES = {
+    "radius, sweep": Case("sweep", _search(0.3, index_dtype="int32"), 12, 1),
+    "radius, small clouds": Case("small", _search(0.32, index_dtype="int32"), 6, 1),
+    "capped radius, small clouds": Case("small", _search(0.2, max_neighbors=32), 6, 1),
+    "knn, small clouds": Case("small", lambda pc, _: pc.knn(16).indices, 6, 1),
+    "knn, sweep": Case("sweep", lambda pc, _: pc.knn(16).indices, 40, 1),
+    "poisson, sweep": Case("sweep", lambda pc, _: pc.poisson_sample(0.3).source_indices, 25, 2),
+    "farthest, small clouds": Case(
+        "small", lambda pc, _: pc.farthest_point_sample(96).source_indices, 6, 1
+    ),
+    "roi_pool, sweep": Case("sweep", lambda pc, boxes: pc.roi_pool(boxes, 512).indices, 8, 1),
+    "voxel_downsample, sweep": Case("sweep", lambda pc, _: pc.voxel_downsample(0.1).points, 16, 2),
+}
+
+
+@functools.cache
+def _inputs():
+    """The start of a KITTI sweep, 16 clouds of 384 points, and 100 cars' boxes on the sweep."""
+    rng = np.random.default_rng(0)
+    sweep = raggedpc.RaggedPointCloud(scans.sweep()[:SWEEP_POINTS, :3])
+    small = raggedpc.RaggedPointCloud.from_list(list(rng.random((16, 384, 3), np.float32)))
+    centres = sweep.points[rng.choice(SWEEP_POINTS, 100)]
+    boxes = np.c_[centres, np.tile([4, 2, 1.6], (100, 1)), rng.uniform(-3, 3, 100)]
+    boxes = raggedpc.RaggedArray.from_list([boxes.astype(np.float32)])
+    return {"sweep": sweep, "small": small}, boxes
+
+
+def measure(case):
+    """Return the cost of a case, whose answer must be the CPU path's."""
+    device, (batches, boxes) = ptx.install(), _inputs()
+    arguments = batches[case.batch].to("cuda"), boxes.to("cuda")
+    with device.measure() as cost:
+        found = case.run(*arguments)
+    with raggedpc.use_backend("numpy"):
+        np.testing.assert_array_equal(found.get(), case.run(batches[case.batch], boxes))
+    return cost
+
+
+def excesses(case, cost):
+    return [
+        f"{name.replace('_', ' ')} over {limit:,.0f}"
+        for name in ("calls", "waits", "warp_instructions")
+        if getattr(cost, name) > (limit := getattr(case, f"max_{name}"))
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("words", nargs="*", help="run the cases whose names hold one of these")
+    parser.add_argument("-v", "--verbose", action="store_true", help="list each call")
+    options = parser.parse_args()
+    names = [name for name in CASES if any(word in name for word in options.words or [""])]
+    if not names:
+        parser.error(f"the cases are: {'; '.join(CASES)}")
+    failed = False
+    for name in names:
+        cost = measure(CASES[name])
+        over = excesses(CASES[name], cost)
+        failed |= bool(over)
+        figures = f"{cost.calls:4} calls {cost.waits:2} waits {cost.warp_instructions:12,}"
+        print(f"{name:30} {figures} warp instructions  {', '.join(over)}", flush=True)
+        for call, instructions in cost.log if options.verbose else ():
+            print(f"    {call:60} {instructions:12,}" if instructions else f"    {call}")
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
