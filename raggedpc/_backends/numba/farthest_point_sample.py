@@ -18,6 +18,7 @@ from raggedpc._backends.numba.index.kdtree.tree import (
 )
 from raggedpc._backends.numba.index.scores import L2, score
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
+from raggedpc._backends.numba.runtime.interrupts import WALK_STEPS, allow_interrupt
 from raggedpc._backends.numba.runtime.threads import for_each, for_row_spans, threads_for
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._backends.protocol.farthest_point_sample import UNPICKED
@@ -92,6 +93,7 @@ def _scan_clouds(
         pick, last_slot = starts[cloud], pick_splits[cloud + 1] - 1
         picks[pick_splits[cloud]] = pick
         for slot in range(pick_splits[cloud], last_slot):
+            allow_interrupt(size // LANES + LANES)
             reach, index = _scan(scratch, size, points[pick, 0], points[pick, 1], points[pick, 2])
             if reach == 0:
                 break
@@ -125,6 +127,7 @@ def _walk_cloud(
     """`reaches` and `farthest`, laid out as the boxes are, hold each node's farthest point."""
     root, pick = tree.level_starts[-2], picks[0]
     for slot in range(1, len(picks)):
+        allow_interrupt(WALK_STEPS)
         query = Query(cloud[pick, 0], cloud[pick, 1], cloud[pick, 2], 0, len(cloud), -1, L2)
         _list_nodes_in_reach(tree, query, reaches, queue, level_ends)
         for at in range(level_ends[1], level_ends[0]):

@@ -6,6 +6,7 @@ import numpy as np
 
 from raggedpc._backends.numba.runtime.compiling import kernel, readonly
 from raggedpc._backends.numba.runtime.index_slots import IndexSlots, index_at, index_slots
+from raggedpc._backends.numba.runtime.interrupts import allow_interrupt
 from raggedpc._backends.numba.runtime.threads import for_each, threads_for
 from raggedpc._backends.protocol.reduce_rows import accumulator
 from raggedpc._basics.devices import Array
@@ -37,6 +38,7 @@ def _add(
     channels = entries.shape[1]
     for row in range(len(entries)):
         start, stop = np.int64(index_at(row_splits, row)), np.int64(index_at(row_splits, row + 1))
+        allow_interrupt((stop - start) * channels)
         for position in range(start, stop):
             target = index_at(targets, position) - np.uint64(first)
             if target >= np.uint64(len(sums)):  # unsigned, so this is also true of those below

@@ -9,6 +9,7 @@ import numpy as np
 
 from raggedpc._backends.groups import groups_from_starts
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly, subroutine
+from raggedpc._backends.numba.runtime.interrupts import allow_interrupt
 from raggedpc._backends.numba.runtime.threads import for_row_spans
 from raggedpc._backends.numba.simd import leading_zeros
 from raggedpc._backends.protocol.group_keys import Groups
@@ -47,6 +48,7 @@ def _group_rows(
         begin, row_end = row_splits[row], row_splits[row + 1]
         end = row_end
         while begin < row_end:
+            allow_interrupt(end - begin)
             if _refine(keys, words[begin:end], spare[begin:end], starts[begin:end], counters):
                 begin = end
             while begin < row_end and starts[begin] != _SEGMENT:
@@ -74,6 +76,7 @@ def _refine(keys: Array, words: Array, spare: Array, starts: Array, counters: Ar
             shift, bits = shift + bits - digit_bits, digit_bits
         passes = (bits + digit_bits - 1) // digit_bits
         for at in range(passes):
+            allow_interrupt(size)
             low, high = bits * at // passes, bits * (at + 1) // passes
             _sort_by_digit(ordered, spare, counters[: 1 << (high - low)], shift + low)
             ordered, spare = spare, ordered

@@ -17,6 +17,7 @@ from raggedpc._backends.numba.index.scores import L2
 from raggedpc._backends.numba.index.tiles import STEPS_PER_POINT, Tile, largest_list, plan_tiles
 from raggedpc._backends.numba.runtime.allocation import empty_together
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
+from raggedpc._backends.numba.runtime.interrupts import WALK_STEPS, allow_interrupt
 from raggedpc._backends.numba.runtime.threads import for_each, threads_for
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._backends.numba.sorting.by_key import SortRoom, sort_by_key, sort_room
@@ -102,6 +103,7 @@ def _decide_tile(
     for cloud in range(len(row_splits) - 1):
         start, stop = row_splits[cloud], row_splits[cloud + 1]
         count = point_lists.gather_inside(points, start, stop, box, scratch.gathered)
+        allow_interrupt(STEPS_PER_POINT * count + 1)
         hashing, visits = grid.hashing_for(count, sizes[cloud]), scratch.visits[:count]
         _lay_out(scratch, hashing, visits, priorities)
         sort_by_key(scratch.keys[:count], visits, scratch.sorting)
@@ -141,6 +143,7 @@ def _visit(
     tests_left = _DOUBT_TESTS_PER_POINT * len(visits)
     runs[0, 0], runs[0, 1], num_runs = 0, len(visits), 1
     for first in range(0, len(visits), _BLOCK):
+        allow_interrupt(WALK_STEPS)
         block = visits[first : first + _BLOCK]
         for at in range(_pack_unstruck(points, block)):
             slot = np.uint32(block[at])

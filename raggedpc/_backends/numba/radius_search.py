@@ -19,6 +19,7 @@ from raggedpc._backends.numba.index.range_walk.walk import (
 )
 from raggedpc._backends.numba.index.scores import L2
 from raggedpc._backends.numba.runtime.compiling import helper, kernel
+from raggedpc._backends.numba.runtime.interrupts import allow_interrupt
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._backends.pairs import allocate_pairs
 from raggedpc._backends.protocol.pairs import Pairs, Queries
@@ -102,6 +103,7 @@ def _count(walk: Walk, own: int, counts: Array) -> None:
         leaf = next_leaf(walk)
         if leaf.query_start == leaf.query_stop:
             return
+        allow_interrupt((leaf.query_stop - leaf.query_start) * (leaf.stop - leaf.start + LANES))
         if walk.metric == L2:  # a constant metric leaves no branch in the loop
             _count_leaf(walk, leaf, int64(L2), own, counts)
         else:
@@ -117,6 +119,7 @@ def _count_leaf(walk: Walk, leaf: Leaf, metric: int, own: int, counts: Array) ->
             scores = point_lists.scores_to(metric, point_lists.load(walk.candidates, slot), point)
             count += simd.popcount(simd.bits(scores <= limit))
         counts[np.uint64(query)] = count
+        allow_interrupt(leaf.stop - leaf.start)
 
 
 @kernel
@@ -140,6 +143,7 @@ def _fill(
             return
         first, size = leaf.query_start, 0
         for place in range(leaf.query_start, leaf.query_stop):
+            allow_interrupt(leaf.stop - leaf.start + LANES)
             if is_plain:
                 size = _pack_plain(walk, leaf, place, found, size)
             else:

@@ -14,6 +14,7 @@ import numpy as np
 
 from raggedpc._backends.numba import simd
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly, subroutine
+from raggedpc._backends.numba.runtime.interrupts import allow_interrupt
 from raggedpc._backends.numba.runtime.threads import for_each, for_spans, threads_for
 from raggedpc._backends.numba.simd import (
     LANES,
@@ -202,6 +203,7 @@ def _write(
             _weigh(where, cloud, start, end, block)
             used = _give_slots(where.shape, end - start, block)
             for channel in range(first_channel, last_channel, LANES):
+                allow_interrupt(CORNERS * (end - start))
                 width = min(LANES, channels - channel)
                 for slot in range(used):
                     for lane in range(LANES):

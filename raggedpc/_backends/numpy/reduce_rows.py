@@ -12,6 +12,8 @@ from raggedpc._basics.devices import Array
 def reduce_rows(
     values: Array, row_splits: Array, indices: Array | None, how: str, dtype: np.dtype[Any]
 ) -> Array:
+    if (row_splits[1:] < row_splits[:-1]).any() or (indices is not None and (indices < 0).any()):
+        raise IndexError("a row or an index is out of range")  # `take` refuses those too high
     counts = np.diff(row_splits)
     with np.errstate(all="ignore"):
         while np.diff(row_splits).max(initial=0) > CHUNK:

@@ -30,11 +30,15 @@ class ReduceRows(Protocol):
         """(rows, C) of `dtype`, with zeros for empty rows.
 
         `values` is (N, C), in float32, float64 or int64. The rows are those of `values`, or of
-        `values[indices]`, for valid int32 or int64 `indices`. `dtype` is the values' own, or
+        `values[indices]`, for int32 or int64 `indices`. `dtype` is the values' own, or
         float64 for float32.
 
         Floats are folded in float64 and rounded once, after a mean's division. Integers wrap, and
         have no mean. A NaN wins a minimum or maximum; of equal entries the first does.
+
+        The splits start at 0 and end at the number of entries, but users may have written to them
+        and to the indices. On the CPU, a split that falls or an index out of range raises
+        `IndexError`. A GPU stays within bounds whatever they hold, and gives some answer.
         """
 
     def find_winners(

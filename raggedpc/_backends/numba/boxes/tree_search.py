@@ -30,6 +30,7 @@ from raggedpc._backends.numba.index.kdtree.tree import (
     span_bits,
 )
 from raggedpc._backends.numba.runtime.compiling import helper, kernel
+from raggedpc._backends.numba.runtime.interrupts import allow_interrupt
 from raggedpc._backends.numba.runtime.row_splits import row_of
 from raggedpc._backends.numba.runtime.threads import for_spans
 from raggedpc._backends.numba.simd import LANES, append
@@ -141,6 +142,7 @@ def _search_span(
         if not plan.by_index:
             sort_found(found, size, start, stop, bitmap)
         write_row(found, size, row)
+        allow_interrupt(LEAF_SIZE * steps + len(row) + 1)
         credit += plan.allowance + size // LEAF_SIZE - steps
 
 

@@ -16,6 +16,7 @@ from raggedpc._backends.numba.index.kdtree.tree import LEAF_SIZE, Query, Tree, b
 from raggedpc._backends.numba.index.kdtree.walk import Path, count_within, new_path
 from raggedpc._backends.numba.index.scores import L2
 from raggedpc._backends.numba.runtime.compiling import kernel
+from raggedpc._backends.numba.runtime.interrupts import WALK_STEPS, allow_interrupt
 from raggedpc._backends.numba.runtime.row_splits import row_of
 from raggedpc._backends.numba.runtime.threads import for_spans
 from raggedpc._backends.numba.simd import LANES
@@ -75,6 +76,7 @@ def _mark_cores(
             for others in range(start, start + LEAF_SIZE, LANES):
                 count += simd.popcount(pairs_at(tree, others, query, limit)[2])
             if count < min_points <= query.stop - query.start:
+                allow_interrupt(WALK_STEPS)
                 count = count_within(tree, query, limit, min_points, path)
             found |= int(count >= min_points) << (at - start)
         cores[leaf] = found

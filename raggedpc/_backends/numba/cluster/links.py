@@ -13,6 +13,7 @@ from raggedpc._backends.numba.cluster.union_find import find, unite
 from raggedpc._backends.numba.index.kdtree.tree import FANOUT_BITS, LEAF_SIZE, Tree, span_bits
 from raggedpc._backends.numba.index.scores import L2, score
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, subroutine
+from raggedpc._backends.numba.runtime.interrupts import WALK_STEPS, allow_interrupt
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._basics.devices import Array
 from raggedpc._basics.row_splits import spread
@@ -61,6 +62,7 @@ def _link_nodes(
     total = len(sets.cloud_stops)
     for node in range(first, last):
         start, stop = node << span_bits(level), min((node + 1) << span_bits(level), total)
+        allow_interrupt(WALK_STEPS << level)
         if level == 0:
             _link_leaves(tree, sets, node, node, scores)
             step, state = 1, _WHOLE if sets.cores[node] else _CORELESS
@@ -84,6 +86,7 @@ def _link_to_earlier_siblings(
     earlier = simd.first_lanes(node % LANES)
     height = _push_close(tree, sets, level, node, level, node >> FANOUT_BITS, earlier, stack, 0)
     while height:
+        allow_interrupt(LEAF_SIZE)
         height -= 1
         level, node, other_level, other = stack[height]
         if not _is_worth_a_look(tree, sets, level, node, other_level, other):

@@ -24,6 +24,7 @@ from raggedpc._backends.numba.knn.guessing import (
     new_candidates,
 )
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
+from raggedpc._backends.numba.runtime.interrupts import WALK_STEPS, allow_interrupt
 from raggedpc._backends.numba.runtime.row_splits import row_of
 from raggedpc._backends.numba.runtime.threads import for_each, for_spans, threads_for
 from raggedpc._backends.numba.simd import prefetch
@@ -157,6 +158,7 @@ def _count(tree: Tree, queries: _Queries, rows: Array, k: int, path: Path, count
         row, later = np.int64(rows[at]), rows[min(at + 4 * _LOOKAHEAD, len(rows) - 1)]
         prefetch(queries.points, later)
         prefetch(counts, later)
+        allow_interrupt(WALK_STEPS)
         query, limit, cloud = _load(tree, queries, row, cloud)
         counts[row] = 0
         if query.start < query.stop:
@@ -192,6 +194,7 @@ def _fill(
         if size == 0:
             continue
         query, limit, cloud = _load(tree, queries, row, cloud)
+        allow_interrupt(WALK_STEPS + size)
         hinted = size <= last_size
         takes_all = size < k or query.stop - query.start <= LEAF_SIZE
         guess = np.inf if takes_all else reach * margin

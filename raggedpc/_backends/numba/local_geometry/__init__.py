@@ -21,6 +21,7 @@ from raggedpc._backends.numba.local_geometry.covariance import (
     write,
 )
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
+from raggedpc._backends.numba.runtime.interrupts import allow_interrupt
 from raggedpc._backends.numba.runtime.threads import for_row_spans
 from raggedpc._backends.numba.simd import LANES, prefetch
 from raggedpc._backends.protocol.ball import Ball
@@ -96,6 +97,7 @@ def _describe_balls(
         is_last = leaf.query_start == leaf.query_stop
         is_shared = _is_one_crowd(walk, leaf)
         for place in range(leaf.query_start, leaf.query_stop):
+            allow_interrupt(leaf.stop - leaf.start + _WORK_PER_ROW)
             if columns == COLUMNS:
                 columns = _flush(table, owners, columns, out)
             measure(neighbors, _collect(walk, leaf, place, neighbors), epsilon, table, columns)

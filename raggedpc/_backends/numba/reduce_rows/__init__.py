@@ -65,9 +65,8 @@ def _fold_short(
 ) -> Array:
     """Fill `out` for the ranges of up to a chunk, and return which ones are longer."""
     channels, entries = values.shape[1], len(values if indices is None else indices)
-    ranges = Ranges(
-        readonly(values.ravel()), channels, index_slots(indices), readonly(starts), readonly(stops)
-    )
+    table, bounds = readonly(values.ravel()), (readonly(starts), readonly(stops))
+    ranges = Ranges(table, len(values), channels, index_slots(indices), entries, *bounds)
     scratch = FoldScratch(
         totals=np.empty(max(channels, LANES), accumulator(values.dtype)),
         spare=np.zeros(LANES, values.dtype),

@@ -1,7 +1,9 @@
 """Three kernels that fold ranges of up to a chunk: for one channel, for a few and for many.
 
 Each owns the flat `out`, fills it for the short ranges, lists the others in `scratch.skipped` and
-returns their number. All add in the same order. Only the one that a call needs is compiled.
+returns their number. Each raises `IndexError` at a range or an index out of bounds, which costs far
+less than a pass of its own would. All add in the same order. Only the one that a call needs is
+compiled.
 
 The first two pass `how` on as a constant, so that their loops are compiled without a choice.
 """
@@ -38,8 +40,10 @@ _SHORT = 4
 
 class Ranges(NamedTuple):
     values: Array  # (N * channels,)
+    count: int  # N
     channels: int
     indices: IndexSlots
+    entries: int  # how many indices there are, or without them N
     starts: Array
     stops: Array
 
@@ -78,7 +82,7 @@ def _fold_narrow(ranges: Ranges, how: int, scratch: FoldScratch, out: Array) -> 
 def _fold_wide(ranges: Ranges, how: int, scratch: FoldScratch, out: Array) -> int:
     channels, totals, skipped = ranges.channels, scratch.totals, 0
     for row in range(len(ranges.starts)):
-        start, stop = ranges.starts[row], ranges.stops[row]
+        start, stop = _range(ranges, row)
         if stop - start > CHUNK:
             skipped = _skip(row, skipped, scratch)
             continue
@@ -106,16 +110,16 @@ def _fold_wide(ranges: Ranges, how: int, scratch: FoldScratch, out: Array) -> in
 def _by_scalars(ranges: Ranges, how: int, average: bool, scratch: FoldScratch, out: Array) -> int:
     skipped = 0
     for row in range(len(ranges.starts)):
-        start, stop = ranges.starts[row], ranges.stops[row]
+        start, stop = _range(ranges, row)
         if stop - start > CHUNK:
             skipped = _skip(row, skipped, scratch)
             continue
         _look_ahead(ranges, start, stop)
         total = scratch.totals.dtype.type(0)
         if start < stop:
-            total = scratch.totals.dtype.type(ranges.values[index_at(ranges.indices, start)])
+            total = scratch.totals.dtype.type(ranges.values[_source(ranges, start)])
         for position in range(start + 1, stop):
-            total = _combine(total, ranges.values[index_at(ranges.indices, position)], how)
+            total = _combine(total, ranges.values[_source(ranges, position)], how)
         if average:
             out[row] = total / max(stop - start, 1)
         else:
@@ -127,7 +131,7 @@ def _by_scalars(ranges: Ranges, how: int, average: bool, scratch: FoldScratch, o
 def _by_vectors(ranges: Ranges, how: int, average: bool, scratch: FoldScratch, out: Array) -> int:
     totals, skipped = scratch.totals, 0
     for row in range(len(ranges.starts)):
-        start, stop = ranges.starts[row], ranges.stops[row]
+        start, stop = _range(ranges, row)
         if stop - start > CHUNK:
             skipped = _skip(row, skipped, scratch)
             continue
@@ -151,6 +155,23 @@ def _by_vectors(ranges: Ranges, how: int, average: bool, scratch: FoldScratch, o
 
 
 @helper
+def _range(ranges: Ranges, row: int) -> tuple[int, int]:
+    start, stop = ranges.starts[row], ranges.stops[row]
+    if not np.uint64(start) <= np.uint64(stop) <= np.uint64(ranges.entries):
+        raise IndexError("a row is out of range")
+    return start, stop
+
+
+@helper
+def _source(ranges: Ranges, position: int) -> Any:
+    """The row of the values that an entry stands for."""
+    source = index_at(ranges.indices, position)
+    if index_count(ranges.indices) and source >= np.uint64(ranges.count):
+        raise IndexError("an index is out of range")
+    return source
+
+
+@helper
 def _skip(row: int, skipped: int, scratch: FoldScratch) -> int:
     scratch.skipped[skipped] = row
     return skipped + 1
@@ -161,12 +182,13 @@ def _look_ahead(ranges: Ranges, start: int, stop: int) -> None:
     """A short row ends in a mispredicted branch, so the CPU does not run on to the next ones."""
     if stop - start <= _SHORT and start + _SHORT + _LOOKAHEAD <= index_count(ranges.indices):
         for step in range(_SHORT):
-            prefetch(ranges.values, _offset(ranges, start + _LOOKAHEAD + step))
+            source = index_at(ranges.indices, start + _LOOKAHEAD + step)
+            prefetch(ranges.values, source * np.uint64(ranges.channels))
 
 
 @helper
 def _offset(ranges: Ranges, position: int) -> Any:
-    return np.int64(index_at(ranges.indices, position)) * ranges.channels
+    return np.int64(_source(ranges, position)) * ranges.channels
 
 
 @helper

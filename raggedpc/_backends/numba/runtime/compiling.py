@@ -66,7 +66,9 @@ class _Cache(FunctionCache):
         self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, stamp)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return super()._index_key(signature, codegen), self._sources, numba.__version__
+        # Numba's own key would let a checked run load unchecked code, and the other way round.
+        mode = bool(numba.config.BOUNDSCHECK), int(numba.config.OPT)
+        return super()._index_key(signature, codegen), self._sources, numba.__version__, mode
 
     def save_overload(self, signature: Any, result: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk must not fail the call

@@ -5,6 +5,7 @@ import functools
 import itertools
 import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,11 +20,26 @@ from raggedpc._basics.settings import get_num_threads
 MIN_WORK_PER_THREAD = 32_768
 # More spans than threads even out spans of unequal cost.
 _SPANS_PER_THREAD = 4
+# About a tenth of a second. Ctrl-C takes effect between spans.
+_MAX_WORK_PER_SPAN = 1 << 25
 # The pool starts threads only as they are needed.
 _MAX_POOL_SIZE = 1024
 
 _Item = TypeVar("_Item")
 _Jobs = deque[Callable[[], Any]]
+_Errors = list[BaseException]
+
+
+class _Running(threading.local):
+    errors: _Errors | None = None
+    """Those of the outermost `for_each` that this thread works for, from all its threads."""
+
+
+class _Stopped(BaseException):
+    """Ends a job because another has failed. It never leaves `for_each`."""
+
+
+_running = _Running()
 
 
 def threads_for(work: int) -> int:
@@ -34,46 +50,68 @@ def threads_for(work: int) -> int:
 
 
 def for_each(task: Callable[[_Item], Any], items: Sequence[_Item], threads: int) -> None:
-    """Call `task(item)` once for each item, in any order. After an error or Ctrl-C, none starts.
+    """Call `task(item)` once for each item, in any order.
 
+    After an error or Ctrl-C no job starts, and those under way stop at their `allow_interrupt`.
     This thread can do them all, so it waits only for the other threads that have begun.
     """
     jobs: _Jobs = deque(functools.partial(task, item) for item in items)
     # Our own futures: a pool that cannot start a thread returns none, but may still run the call.
     others: list[Future[None]] = [Future() for _ in range(min(threads, len(jobs)) - 1)]
-    flushes = _flushes_denormals()
+    outer, flushes = _running.errors, _flushes_denormals()
+    errors = [] if outer is None else outer
     try:
+        _running.errors = errors
         with contextlib.suppress(RuntimeError):  # out of threads, or the interpreter is exiting
             for other in others:
-                _pool(flushes).submit(_help, jobs, flushes, other)
+                _pool(flushes).submit(_help, jobs, errors, flushes, other)
         _work(jobs)
+        _join(others)
+    except BaseException as error:
+        errors.append(error)
+        _join(others)
     finally:
+        _running.errors = outer
         jobs.clear()
-        errors = [other.exception() for other in others if not other.cancel()]
-    for error in errors:
-        if error is not None:
-            raise error
+    if errors:
+        try:
+            raise errors[0]
+        finally:
+            if outer is None:  # Their tracebacks lead back here, and would keep the arrays alive.
+                errors.clear()
+
+
+def stop_if_failed() -> None:
+    """Kernels call this through `allow_interrupt`. Like any Python code, it handles signals."""
+    if _running.errors:
+        raise _Stopped
 
 
 def for_spans(task: Callable[[int, int], Any], count: int, work: int) -> None:
     """Call `task(start, stop)` over spans that cover range(count), at a total cost of `work`."""
-    threads = threads_for(work)
-    if threads == 1:
+    threads, spans = _plan_spans(count, work)
+    if spans == 1:
         task(0, count)
         return
-    spans = threads * _SPANS_PER_THREAD
     _run_spans(task, [count * span // spans for span in range(spans + 1)], threads)
 
 
 def for_row_spans(task: Callable[[int, int], Any], row_splits: Array, work: int) -> None:
     """As `for_spans`, over rows, with about as many values in each span."""
     rows = len(row_splits) - 1
-    threads = threads_for(work)
-    if threads == 1:
+    threads, spans = _plan_spans(rows, work)
+    if spans == 1:
         task(0, rows)
         return
-    shares = np.linspace(0, row_splits[-1], threads * _SPANS_PER_THREAD + 1)[1:-1].astype(np.int64)
+    shares = np.linspace(0, row_splits[-1], spans + 1)[1:-1].astype(np.int64)
     _run_spans(task, [0, *np.searchsorted(row_splits, shares).tolist(), rows], threads)
+
+
+def _plan_spans(count: int, work: int) -> tuple[int, int]:
+    """The number of threads, and of spans."""
+    threads = threads_for(work)
+    shared = threads * _SPANS_PER_THREAD if threads > 1 else 1
+    return threads, max(shared, min(work // _MAX_WORK_PER_SPAN, count))
 
 
 def _run_spans(task: Callable[[int, int], Any], bounds: list[int], threads: int) -> None:
@@ -83,6 +121,7 @@ def _run_spans(task: Callable[[int, int], Any], bounds: list[int], threads: int)
 
 def _work(jobs: _Jobs) -> None:
     while jobs:
+        stop_if_failed()
         try:
             job = jobs.popleft()
         except IndexError:  # another thread took the last one
@@ -90,17 +129,24 @@ def _work(jobs: _Jobs) -> None:
         job()
 
 
-def _help(jobs: _Jobs, flushes: bool, outcome: Future[None]) -> None:
+def _help(jobs: _Jobs, errors: _Errors, flushes: bool, outcome: Future[None]) -> None:
     # A row that is counted with denormals and filled without them would not fit.
     if flushes != _flushes_denormals() or not outcome.set_running_or_notify_cancel():
         return
     try:
+        _running.errors = errors
         _work(jobs)
     except BaseException as error:
-        jobs.clear()
-        outcome.set_exception(error)
-    else:
+        errors.append(error)
+    finally:
+        _running.errors = None
         outcome.set_result(None)
+
+
+def _join(others: list[Future[None]]) -> None:
+    for other in others:
+        if not other.cancel():
+            other.result()
 
 
 def _flushes_denormals() -> bool:

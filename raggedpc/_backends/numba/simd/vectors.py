@@ -1,8 +1,8 @@
 """Explicit vectors of `LANES` numbers for Numba kernels, on any CPU.
 
 Vectors take `+ - *`, `abs` and comparisons, with a vector or a scalar on the right. Comparisons
-give masks, which take `& | ~`. Float lanes round exactly as scalars do. Loads and stores check no
-bounds: the caller pads its arrays by `LANES`.
+give masks, which take `& | ~`. Float lanes round exactly as scalars do. Loads and stores check
+bounds only with `NUMBA_BOUNDSCHECK=1`: the caller pads its arrays by `LANES`.
 """
 
 import operator
@@ -63,6 +63,7 @@ def load_xyz(_: Any, points: Any, row: Any) -> _Typing:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         array = context.make_array(points)(context, builder, args[0])
+        _check_bounds(context, builder, array, [args[1]], _I64(LANES))
         first = builder.gep(array.data, [builder.mul(args[1], _I64(3))])
         rows_type = ir.VectorType(first.type.pointee, 3 * LANES)
         rows = builder.load(builder.bitcast(first, rows_type.as_pointer()), align=1)
@@ -80,7 +81,9 @@ def store_lanes(_: Any, array: Any, index: Any, vector: Any, keep: Any) -> _Typi
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lanes = _convert(context, builder, args[2], vector, array.dtype)
-        pointer = _lane_pointer(context, builder, signature, args)
+        kept = builder.and_(args[3], _I64(2**LANES - 1))
+        reach = builder.sub(_I64(64), builder.ctlz(kept, cgutils.false_bit))
+        pointer = _lane_pointer(context, builder, signature, args, reach)
         mask_type = context.get_value_type(_MASK)
         mask = builder.bitcast(builder.trunc(args[3], ir.IntType(LANES)), mask_type)
         kind = "f" if isinstance(array.dtype, types.Float) else "i"
@@ -202,7 +205,8 @@ minimum, lowest_lane = _extreme("<")
 maximum, highest_lane = _extreme(">")
 
 
-def _lane_pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _lane_pointer(context: Any, builder: Any, signature: Any, args: Any, reach: Any = None) -> Any:
+    """`reach` is how many lanes are touched, if not all."""
     array_type, index_type = signature.args[:2]
     if isinstance(index_type, types.BaseTuple):
         parts = zip(cgutils.unpack_tuple(builder, args[1]), index_type, strict=True)
@@ -210,8 +214,19 @@ def _lane_pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     else:
         indices = [context.cast(builder, args[1], index_type, types.intp)]
     array = context.make_array(array_type)(context, builder, args[0])
+    _check_bounds(context, builder, array, indices, _I64(LANES) if reach is None else reach)
     pointer = cgutils.get_item_pointer(context, builder, array_type, array, indices)
     return builder.bitcast(pointer, context.get_value_type(Vector(array_type.dtype)).as_pointer())
+
+
+def _check_bounds(context: Any, builder: Any, array: Any, indices: list[Any], reach: Any) -> None:
+    """In the checked mode, raise `IndexError` unless `reach` entries from the last index exist."""
+    if not context.enable_boundscheck:
+        return
+    sizes = cgutils.unpack_tuple(builder, array.shape)[: len(indices)]
+    sizes[-1] = builder.add(builder.sub(sizes[-1], reach), _I64(1))
+    for index, size in zip(indices, sizes, strict=True):
+        cgutils.do_boundscheck(context, builder, index, size)
 
 
 def _shuffle(builder: Any, left: Any, right: Any, lanes: Any) -> Any:

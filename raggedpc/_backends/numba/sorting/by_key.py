@@ -10,6 +10,7 @@ import numpy as np
 from numba import int64
 
 from raggedpc._backends.numba.runtime.compiling import helper, subroutine
+from raggedpc._backends.numba.runtime.interrupts import allow_interrupt
 from raggedpc._backends.numba.simd import leading_zeros
 from raggedpc._basics.devices import Array
 
@@ -45,6 +46,7 @@ def sort_by_key(keys: Array, values: Array, room: SortRoom) -> None:
     waiting = int64(len(keys) > _MAX_INSERTION)
     while waiting:
         start, stop = room.uncut[waiting - 1, 0], room.uncut[waiting - 1, 1]
+        allow_interrupt(stop - start)
         waiting = _cut(keys[start:stop], values[start:stop], start, room, waiting - 1)
     for at in range(1, len(keys)):
         key, value, slot = keys[at], values[at], np.uint64(at)

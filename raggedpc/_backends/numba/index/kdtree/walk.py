@@ -18,6 +18,7 @@ from raggedpc._backends.numba.index.kdtree.tree import (
     span_bits,
 )
 from raggedpc._backends.numba.runtime.compiling import helper, subroutine
+from raggedpc._backends.numba.runtime.interrupts import allow_interrupt
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._basics.devices import Array
 from raggedpc._basics.validation import MAX_INT32
@@ -116,7 +117,9 @@ def walk_nearest(
             level, parent = level - 1, node
         else:
             _offer_leaf(tree, query, node, scores, indices, size)
+            allow_interrupt(LEAF_SIZE)
     for last in range(size - 1, 0, -1):
+        allow_interrupt(1)
         score, index = scores[last], indices[last]
         scores[last], indices[last] = scores[0], indices[0]
         _replace_top(scores, indices, last, score, index)
