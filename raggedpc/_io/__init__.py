@@ -3,7 +3,7 @@
 `read`, `write`, `open_dataset`, `Dataset`, `read_kitti_boxes` and `read_kitti_calibration` are
 public through `raggedpc`. The other edges also use these private helpers:
 
-- `expand_paths(paths)`: files, globs and folders as a list of `Path`.
+- `expand_paths(paths)`: files, globs and folders as a list of `Path` or `Url`.
 - `atomic_write(path, overwrite=False)`: a binary stream that appears under `path` only if the
   block ends without an error.
 - `summarize(path, columns=None)`: a `Summary` of counts, and bounds where the header has them.
@@ -24,9 +24,10 @@ from raggedpc._io.bulk.jobs import Outcome
 from raggedpc._io.dataset import Dataset, open_dataset, sources_of
 from raggedpc._io.formats import READ_SUFFIXES, STREAM_SUFFIXES, WRITE_SUFFIXES
 from raggedpc._io.kitti import read_kitti_boxes, read_kitti_calibration
-from raggedpc._io.paths import atomic_write, expand_paths, require_writable
+from raggedpc._io.paths import expand_paths
 from raggedpc._io.reading import check_alike, read, read_chunks, summarize
 from raggedpc._io.scan import Summary
+from raggedpc._io.storage import atomic_write, require_writable
 from raggedpc._io.writing import stream_writer, write
 
 __all__ = [

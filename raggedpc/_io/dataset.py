@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -16,17 +15,26 @@ from raggedpc._io.formats import holds_batches
 from raggedpc._io.paths import Paths, expand_paths
 from raggedpc._io.reading import Names, as_names, read_sources, summarize
 from raggedpc._io.scan import Array, Source
+from raggedpc._io.storage import Location, StorageOptions
 from raggedpc._types.summaries import counted
 
 
-def open_dataset(paths: Paths, *, columns: Names = None, attributes: Names = None) -> Dataset:
+def open_dataset(
+    paths: Paths,
+    *,
+    columns: Names = None,
+    attributes: Names = None,
+    storage_options: StorageOptions = None,
+) -> Dataset:
     """List files as a dataset of clouds, and read none of them yet.
 
     Parameters
     ----------
-    paths : path, glob, folder, or a list of these
+    paths : path, URL, glob, folder, or a list of these
     columns, attributes : list of str, optional
         As for `read`, and used for every file.
+    storage_options : dict, optional
+        For a URL: the arguments of its fsspec file system, such as `{"anon": True}`.
 
     Raises
     ------
@@ -43,7 +51,7 @@ def open_dataset(paths: Paths, *, columns: Names = None, attributes: Names = Non
     ...     [batch.counts.tolist() for batch in dataset.batches(max_points=5)]
     [[2, 3], [4]]
     """
-    return Dataset(paths, columns=columns, attributes=attributes)
+    return Dataset(paths, columns=columns, attributes=attributes, storage_options=storage_options)
 
 
 class Dataset:
@@ -54,15 +62,22 @@ class Dataset:
     and `torch.utils.data.DataLoader` takes it with `collate_fn=raggedpc.torch.collate`.
     """
 
-    def __init__(self, paths: Paths, *, columns: Names = None, attributes: Names = None) -> None:
+    def __init__(
+        self,
+        paths: Paths,
+        *,
+        columns: Names = None,
+        attributes: Names = None,
+        storage_options: StorageOptions = None,
+    ) -> None:
         # Absolute, as a worker may start in another folder.
-        self._paths = tuple(path.absolute() for path in expand_paths(paths))
+        self._paths = tuple(path.absolute() for path in expand_paths(paths, storage_options))
         self._columns = as_names(columns, "columns")
         self._attributes = as_names(attributes, "attributes")
-        self._file_counts: dict[Path, tuple[int, ...]] = {}
+        self._file_counts: dict[Location, tuple[int, ...]] = {}
 
     @property
-    def paths(self) -> tuple[Path, ...]:
+    def paths(self) -> tuple[Location, ...]:
         """The files, in order."""
         return self._paths
 
@@ -105,7 +120,7 @@ class Dataset:
         )
         return map(self._read, self._groups([int(cloud) for cloud in order], max_points))
 
-    def _counts_in(self, path: Path) -> tuple[int, ...]:
+    def _counts_in(self, path: Location) -> tuple[int, ...]:
         if path not in self._file_counts:
             self._file_counts[path] = summarize(path, columns=self._columns).counts
         return self._file_counts[path]
@@ -146,7 +161,9 @@ class Dataset:
         return batch if ascending == list(clouds) else batch[np.searchsorted(ascending, clouds)]
 
 
-def sources_of(inputs: Dataset | Paths) -> list[Source]:
+def sources_of(inputs: Dataset | Paths, storage_options: StorageOptions = None) -> list[Source]:
     """A dataset's files, each with the dataset's choice of columns and attributes."""
-    dataset = inputs if isinstance(inputs, Dataset) else Dataset(inputs)
+    dataset = (
+        inputs if isinstance(inputs, Dataset) else Dataset(inputs, storage_options=storage_options)
+    )
     return [Source(path, dataset._columns, dataset._attributes) for path in dataset.paths]

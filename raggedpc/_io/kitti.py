@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raggedpc._io import text
-from raggedpc._io.paths import PathLike, Paths, as_path, is_one_path
+from raggedpc._io.paths import Paths, is_one_path
 from raggedpc._io.scan import naming
+from raggedpc._io.storage import PathLike, as_location
 from raggedpc._types.ragged_array import RaggedArray
 
 # After the class name, a label has h, w, l, x, y, z, ry from its eighth value on.
@@ -66,7 +67,7 @@ def read_kitti_boxes(path: Paths) -> tuple[Any, list[str]]:
 
 
 def _read_labels(path: PathLike) -> tuple[NDArray[np.float64], list[str]]:
-    file = as_path(path)
+    file = as_location(path)
     boxes, names = [], []
     with naming(file):
         lines = text.read_lines(file)
@@ -121,7 +122,7 @@ def read_kitti_calibration(path: Paths) -> NDArray[np.float64]:
 
 
 def _read_calibration(path: PathLike) -> NDArray[np.float64]:
-    file = as_path(path)
+    file = as_location(path)
     with naming(file):
         lines = [line.replace(":", " ").split() for line in text.read_lines(file)]
         return _matrix(lines, _RECTIFICATION, 3) @ _matrix(lines, _LIDAR_TO_CAMERA, 4)

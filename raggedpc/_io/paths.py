@@ -1,125 +1,104 @@
-"""Finding files to read, and writing one so that it is either whole or absent."""
+"""Finding the files that paths, URLs, globs and folders name."""
 
 from __future__ import annotations
 
+import fnmatch
+import functools
 import glob
 import os
-import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, TypeGuard, cast
+from typing import TypeGuard, cast
 
 from raggedpc._io.formats import READ_SUFFIXES
+from raggedpc._io.storage import Location, PathLike, StorageOptions, Url, as_location
 
-PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 
 
-def as_path(path: PathLike) -> Path:
-    """One path, with `~` expanded."""
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"path must be a str or a Path, got {type(path).__name__}")
-    return Path(os.path.expanduser(path))
-
-
 def is_one_path(paths: Paths) -> TypeGuard[PathLike]:
-    """Whether `paths` is no list. What is no path either is left for `as_path` to refuse."""
+    """Whether `paths` is no list. What is no path either is left for `as_location` to refuse."""
     return isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable)
 
 
-def expand_paths(paths: Paths) -> list[Path]:
+def expand_paths(paths: Paths, storage_options: StorageOptions = None) -> list[Location]:
     """The files that `paths` names, in the order given.
 
     A glob (`**` descends) and a folder give their files sorted by name; a folder gives only
     those directly in it that have a known extension and are not hidden. A name that exists is
     never taken for a pattern.
     """
-    if is_one_path(paths):
-        return _expand(as_path(paths))
-    files = [file for path in cast("Iterable[PathLike]", paths) for file in _expand(as_path(path))]
+    files: list[Location] = []
+    for path in [paths] if is_one_path(paths) else cast("Iterable[PathLike]", paths):
+        location = as_location(path, storage_options)
+        files += _expand_url(location) if isinstance(location, Url) else _expand_path(location)
     if not files:
         raise ValueError("paths is empty; give at least one file, glob or folder")
     return files
 
 
-def _expand(path: Path) -> list[Path]:
+def _expand_path(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     if path.is_dir():
-        files = [
-            file
-            for file in path.iterdir()
-            if file.suffix.lower() in READ_SUFFIXES and not file.name.startswith(".")
-        ]
-        problem = f"the folder has no file that ends in {', '.join(READ_SUFFIXES)}"
-    else:
-        files = [Path(match) for match in glob.glob(str(path), recursive=True)]
-        problem = "no file has this name or matches it as a pattern"
-    files = sorted(file for file in files if file.is_file())
+        files = sorted(file for file in path.iterdir() if _is_readable(file) and file.is_file())
+        if not files:
+            raise _empty_folder(path)
+        return files
+    files = sorted(filter(Path.is_file, map(Path, glob.glob(str(path), recursive=True))))
     if not files:
-        raise FileNotFoundError(f"{path}: {problem}")
+        raise FileNotFoundError(f"{path}: no file has this name or matches it as a pattern")
     return files
 
 
-@contextmanager
-def atomic_write(path: PathLike, *, overwrite: bool = False) -> Iterator[BinaryIO]:
-    """A binary stream whose bytes appear under `path` only if the block ends without an error.
-
-    Until then they are in a hidden `.partial` file beside it, which is all that a killed process
-    leaves. Without `overwrite`, a file that exists, or appears meanwhile, raises FileExistsError.
-    """
-    target = as_path(path)
-    require_writable(target, overwrite)
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    with synced_new_file(partial) as stream:
-        yield stream
-    publish(partial, target, overwrite=overwrite)
-
-
-def require_writable(target: Path, overwrite: bool) -> None:
-    """Raise now what would otherwise be raised once the work is done."""
-    if target.is_dir():
-        raise IsADirectoryError(f"{target} is a folder; give the path of a file")
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"{target}: the folder {target.parent} does not exist")
-    if not overwrite:
-        _refuse_existing(target)
-
-
-@contextmanager
-def synced_new_file(path: Path) -> Iterator[BinaryIO]:
-    """A file that is on the disk when the block ends, or removed if that raises."""
+def _expand_url(url: Url) -> list[Url]:
     try:
-        with open(path, "x+b") as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-    except BaseException:
-        path.unlink(missing_ok=True)
-        raise
+        if not url.stat().is_folder:
+            return [url]
+    except FileNotFoundError:
+        folder, parts = url, list[str]()
+        while glob.has_magic(folder.address.path):
+            folder, parts = folder.parent, [folder.name, *parts]
+        files = set(_matches(folder, parts, functools.cache(_children))) if parts else set()
+        if not files:
+            raise
+    else:
+        children = url.children().items()
+        files = {file for file, is_folder in children if not is_folder and _is_readable(file)}
+        if not files:
+            raise _empty_folder(url)
+    return sorted(files, key=lambda file: file.address.path.split("/"))
 
 
-def publish(partial: Path, target: Path, *, overwrite: bool) -> None:
-    """Give a finished file its name in one step. `partial` is gone afterwards, even on an error."""
-    try:
-        if overwrite:
-            os.replace(partial, target)
-        else:
-            _publish_new(partial, target)
-    finally:
-        partial.unlink(missing_ok=True)
+def _matches(
+    folder: Url, parts: Sequence[str], children: Callable[[Url], dict[Url, bool]]
+) -> Iterator[Url]:
+    """As `glob.glob`. That of fsspec leaves out, in silence, a folder that it fails to list."""
+    part, *rest = parts
+    if rest and not glob.has_magic(part):
+        yield from _matches(folder / part, rest, children)
+        return
+    if part == "**":
+        yield from _matches(folder, rest or ["*"], children)
+        part, rest = "*", list(parts)
+    for child, is_folder in children(folder).items():
+        is_hidden = child.name.startswith(".") and not part.startswith(".")
+        if is_folder == bool(rest) and not is_hidden and fnmatch.fnmatchcase(child.name, part):
+            yield from _matches(child, rest, children) if rest else [child]
 
 
-def _publish_new(partial: Path, target: Path) -> None:
-    try:
-        # Unlike a rename, a link fails if another writer got there first.
-        os.link(partial, target)
-    except OSError:
-        _refuse_existing(target)
-        os.replace(partial, target)  # The file system has no hard links.
+def _children(folder: Url) -> dict[Url, bool]:
+    with suppress(FileNotFoundError):
+        return folder.children()
+    return {}
 
 
-def _refuse_existing(target: Path) -> None:
-    if os.path.lexists(target):
-        raise FileExistsError(f"{target} exists; pass overwrite=True to replace it")
+def _is_readable(file: Location) -> bool:
+    return file.suffix.lower() in READ_SUFFIXES and not file.name.startswith(".")
+
+
+def _empty_folder(folder: Location) -> FileNotFoundError:
+    return FileNotFoundError(
+        f"{folder}: the folder has no file that ends in {', '.join(READ_SUFFIXES)}"
+    )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from raggedpc._basics.validation import as_integer
 from raggedpc._cloud.cloud import RaggedPointCloud
 from raggedpc._io.formats import format_of, holds_batches, stores_batches
-from raggedpc._io.paths import PathLike, Paths, as_path, expand_paths
+from raggedpc._io.paths import Paths, expand_paths
 from raggedpc._io.scan import (
     Array,
     Batch,
@@ -25,13 +24,20 @@ from raggedpc._io.scan import (
     runs,
     warn,
 )
+from raggedpc._io.storage import Location, PathLike, StorageOptions, as_location
 
 Names = Iterable[str] | None
 # A warning about many files lists this many.
 _FILES_NAMED = 3
 
 
-def read(paths: Paths, *, columns: Names = None, attributes: Names = None) -> RaggedPointCloud:
+def read(
+    paths: Paths,
+    *,
+    columns: Names = None,
+    attributes: Names = None,
+    storage_options: StorageOptions = None,
+) -> RaggedPointCloud:
     """Read files into one batch: a cloud per file, and all the clouds of a Parquet file.
 
     The extension picks the format: .las, .laz, .ply, .pcd, .bin (KITTI, nuScenes), .npy,
@@ -41,12 +47,14 @@ def read(paths: Paths, *, columns: Names = None, attributes: Names = None) -> Ra
 
     Parameters
     ----------
-    paths : path, glob, folder, or a list of these
+    paths : path, URL, glob, folder, or a list of these
         A glob or a folder gives its files sorted by name.
     columns : list of str, optional
         The names of the columns, for files that have no header. "_" leaves one out.
     attributes : list of str, optional
         The attributes to load. By default all, which must then be the same in every file.
+    storage_options : dict, optional
+        For a URL: the arguments of its fsspec file system, such as `{"anon": True}`.
 
     Returns
     -------
@@ -70,7 +78,8 @@ def read(paths: Paths, *, columns: Names = None, attributes: Names = None) -> Ra
     ([[1.5, 2.0, 3.0]], [40])
     """
     columns, attributes = as_names(columns, "columns"), as_names(attributes, "attributes")
-    return read_sources([(Source(path, columns, attributes), None) for path in expand_paths(paths)])
+    files = expand_paths(paths, storage_options)
+    return read_sources([(Source(path, columns, attributes), None) for path in files])
 
 
 def read_sources(parts: Sequence[tuple[Source, Sequence[int] | None]]) -> RaggedPointCloud:
@@ -87,7 +96,7 @@ def read_sources(parts: Sequence[tuple[Source, Sequence[int] | None]]) -> Ragged
     return whole
 
 
-def joined(batches: list[RaggedPointCloud], paths: Sequence[Path]) -> RaggedPointCloud:
+def joined(batches: list[RaggedPointCloud], paths: Sequence[Location]) -> RaggedPointCloud:
     """The batches of these files as one, or an error that names two whose attributes differ."""
     if len(batches) > 1:
         batches = _with_empty_clouds_conformed(batches)
@@ -104,13 +113,15 @@ def read_chunks(
     metadata. LAS, LAZ, Parquet, .bin, .npy and uncompressed binary PLY and PCD are streamed; the
     other formats are read whole and then cut.
     """
-    source = Source(as_path(path), as_names(columns, "columns"), as_names(attributes, "attributes"))
+    source = Source(
+        as_location(path), as_names(columns, "columns"), as_names(attributes, "attributes")
+    )
     return _chunks(source, as_integer(max_points, "max_points", minimum=1))
 
 
 def summarize(path: PathLike, *, columns: Names = None) -> Summary:
     """A file's point counts, and its bounds if its header has them. Text is read to count it."""
-    source = Source(as_path(path), as_names(columns, "columns"), ())
+    source = Source(as_location(path), as_names(columns, "columns"), ())
     with naming(source.path):
         module = _format_of(source.path)
         if hasattr(module, "summarize"):
@@ -130,7 +141,7 @@ def as_names(names: Names, argument: str) -> tuple[str, ...] | None:
     return listed
 
 
-def _format_of(path: Path) -> Any:
+def _format_of(path: Location) -> Any:
     module = format_of(path)
     if path.stat().st_size == 0:
         raise ValueError("the file is empty")
@@ -197,7 +208,7 @@ def _with_empty_clouds_conformed(batches: list[RaggedPointCloud]) -> list[Ragged
     ]
 
 
-def check_alike(batches: Sequence[RaggedPointCloud], paths: Sequence[Path]) -> None:
+def check_alike(batches: Sequence[RaggedPointCloud], paths: Sequence[Location]) -> None:
     """Raise unless the batches of these files have attributes that can be joined."""
 
     def kinds(batch: RaggedPointCloud) -> dict[str, tuple[Any, ...]]:
@@ -220,7 +231,7 @@ def check_alike(batches: Sequence[RaggedPointCloud], paths: Sequence[Path]) -> N
             )
 
 
-def _warn_of_dropped(dropped: Mapping[Path, int]) -> None:
+def _warn_of_dropped(dropped: Mapping[Location, int]) -> None:
     if not dropped:
         return
     files = ", ".join(map(str, list(dropped)[:_FILES_NAMED]))

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from raggedpc._io.scan import Array, runs
+from raggedpc._io.storage import size_of
 
 # Bounds the copy that writing makes, and keeps it in the cache.
 _WRITE_ROWS = 16384
 
 
 def bytes_left(stream: BinaryIO) -> int:
-    return os.fstat(stream.fileno()).st_size - stream.tell()
+    return size_of(stream) - stream.tell()
 
 
 def check_fits(count: int, size: int, available: int, what: str = "points") -> None:

@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from raggedpc._io.storage import Location
+
 Array = NDArray[Any]
 
 
@@ -21,7 +23,7 @@ Array = NDArray[Any]
 class Source:
     """A file to read, the names of its columns if it has none, and the attributes to load."""
 
-    path: Path
+    path: Location
     columns: tuple[str, ...] | None = None
     attributes: tuple[str, ...] | None = None
 
@@ -118,7 +120,7 @@ def runs(count: int, length: int | None) -> Iterator[slice]:
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming(path: Location) -> Iterator[None]:
     """Put the file's path in front of any ValueError, so that parsers need not know it."""
     try:
         yield

@@ -6,7 +6,6 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from raggedpc._basics.errors import require
 from raggedpc._io.fields import Layout, assemble, columns_of, exactly, used_columns
 from raggedpc._io.scan import Array, Scan, runs
+from raggedpc._io.storage import Location
 
 _NUMBER = re.compile(r"[+-]?((\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.I | re.A)
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "null", "none", "-"})
@@ -39,11 +39,11 @@ def decode(data: bytes) -> str:
     return text
 
 
-def read_lines(path: Path) -> list[str]:
+def read_lines(path: Location) -> list[str]:
     return decode(path.read_bytes()).splitlines()
 
 
-def read_in_pieces(path: Path) -> Iterator[list[str]]:
+def read_in_pieces(path: Location) -> Iterator[list[str]]:
     """A file's lines in at least one run, as all of them at once take several times its size."""
     text = decode(path.read_bytes())
     start, stop = 0, -1

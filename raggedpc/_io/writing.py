@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,11 +13,17 @@ from raggedpc._basics.strings import fixed_widths
 from raggedpc._basics.validation import as_flag
 from raggedpc._cloud.cloud import RaggedPointCloud
 from raggedpc._io.formats import STREAM_SUFFIXES, WRITE_SUFFIXES, format_of, stores_batches
-from raggedpc._io.paths import PathLike, as_path, atomic_write
 from raggedpc._io.scan import Array, Batch, Scan, naming
+from raggedpc._io.storage import Location, PathLike, StorageOptions, as_location, atomic_write
 
 
-def write(path: PathLike, pc: RaggedPointCloud, *, overwrite: bool = False) -> None:
+def write(
+    path: PathLike,
+    pc: RaggedPointCloud,
+    *,
+    overwrite: bool = False,
+    storage_options: StorageOptions = None,
+) -> None:
     """Write a batch to one file, which appears whole or not at all.
 
     The extension picks the format. .parquet holds any batch with all its attributes and metadata.
@@ -28,11 +33,13 @@ def write(path: PathLike, pc: RaggedPointCloud, *, overwrite: bool = False) -> N
     Parameters
     ----------
     path : str or Path
-        In a folder that exists.
+        In a folder that exists, or a URL.
     pc : RaggedPointCloud
         On any device.
     overwrite : bool
         Whether to replace a file that exists.
+    storage_options : dict, optional
+        For a URL: the arguments of its fsspec file system, such as `{"anon": True}`.
 
     Raises
     ------
@@ -50,7 +57,7 @@ def write(path: PathLike, pc: RaggedPointCloud, *, overwrite: bool = False) -> N
     ...     raggedpc.read(folder).counts.tolist()
     [2, 0]
     """
-    target, overwrite = as_path(path), as_flag(overwrite, "overwrite")
+    target, overwrite = as_location(path, storage_options), as_flag(overwrite, "overwrite")
     pc = _on_host(pc, "pc")
     with naming(target):
         _format_for(target, pc)
@@ -58,7 +65,7 @@ def write(path: PathLike, pc: RaggedPointCloud, *, overwrite: bool = False) -> N
         write_to(stream, target, pc)
 
 
-def write_to(stream: BinaryIO, target: Path, pc: RaggedPointCloud) -> None:
+def write_to(stream: BinaryIO, target: Location, pc: RaggedPointCloud) -> None:
     """Write the bytes of `target`, which gives the format and the name in messages."""
     pc = pc.to("cpu")
     with naming(target):
@@ -71,7 +78,7 @@ def write_to(stream: BinaryIO, target: Path, pc: RaggedPointCloud) -> None:
             module.write(stream, target, Scan(pc.points, attributes, pc.metadata[0]))
 
 
-def _format_for(target: Path, pc: RaggedPointCloud) -> Any:
+def _format_for(target: Location, pc: RaggedPointCloud) -> Any:
     module = format_of(target, WRITE_SUFFIXES)
     if len(pc) != 1 and not stores_batches(target):
         raise ValueError(
@@ -92,7 +99,7 @@ def stream_writer(
     an empty cloud. `bounds`, a `(2, 3)` box around all points, lets LAS choose a fine scale where
     the metadata has none; without it that is 0.001.
     """
-    target = as_path(path)
+    target = as_location(path)
     with naming(target):
         module = format_of(target, STREAM_SUFFIXES)
     box = None if bounds is None else np.asarray(bounds, np.float64).reshape(2, 3)
@@ -109,7 +116,7 @@ def stream_writer(
 class _ChunkWriter:
     """Opens a format's writer at the first chunk with points, whose values choose LAS fields."""
 
-    def __init__(self, make: Any, stream: BinaryIO, path: Path, bounds: Array | None) -> None:
+    def __init__(self, make: Any, stream: BinaryIO, path: Location, bounds: Array | None) -> None:
         self._open = lambda template: make(stream, path, template, bounds)
         self._path = path
         self._first: Scan | None = None

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from raggedpc._io import Dataset, Outcome, process_files
-from raggedpc._io.paths import PathLike, Paths
+from raggedpc._io.paths import Paths
 from raggedpc._io.scan import warn
+from raggedpc._io.storage import PathLike
 from raggedpc.distributed._cluster import Function, check_function, connect
 from raggedpc.distributed._executor import FileExecutor
 from raggedpc.distributed._output import as_named_path

@@ -14,8 +14,9 @@ from raggedpc import RaggedPointCloud
 from raggedpc._basics.strings import fixed_widths
 from raggedpc._basics.validation import as_number
 from raggedpc._io import Dataset
-from raggedpc._io.paths import PathLike, Paths
+from raggedpc._io.paths import Paths
 from raggedpc._io.scan import Array, Scan, join
+from raggedpc._io.storage import PathLike
 from raggedpc.distributed._cluster import Function, Workers, check_function, connect
 from raggedpc.distributed._output import Output
 from raggedpc.distributed._rows import (

@@ -10,8 +10,8 @@ from pathlib import Path
 from raggedpc._basics.validation import as_flag
 from raggedpc._io import STREAM_SUFFIXES, WRITE_SUFFIXES, stream_writer, write
 from raggedpc._io.bulk.jobs import require_writer
-from raggedpc._io.paths import PathLike, as_path, require_writable
 from raggedpc._io.scan import Array, Scan, join
+from raggedpc._io.storage import PathLike, as_location, require_writable
 from raggedpc.distributed._rows import as_cloud
 
 
@@ -46,4 +46,4 @@ class Output:
 def as_named_path(path: PathLike, name: str) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"{name} must be a str or a Path, got {type(path).__name__}")
-    return as_path(path)
+    return as_location(path)

@@ -20,8 +20,9 @@ import numpy as np
 from raggedpc._basics.priorities import as_seed, default_priorities
 from raggedpc._basics.validation import as_number
 from raggedpc._io import Dataset
-from raggedpc._io.paths import PathLike, Paths
+from raggedpc._io.paths import Paths
 from raggedpc._io.scan import Array, Scan
+from raggedpc._io.storage import PathLike
 from raggedpc.distributed._cluster import Workers, connect
 from raggedpc.distributed._output import Output
 from raggedpc.distributed._scratch import Piece, PieceWriter, discarding, scratch_folder

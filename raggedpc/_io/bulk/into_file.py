@@ -17,9 +17,10 @@ from raggedpc._io.bulk.naming import distinct, refuse_inputs_as_outputs
 from raggedpc._io.bulk.staging import staging_in
 from raggedpc._io.dataset import Dataset, sources_of
 from raggedpc._io.formats import stores_batches
-from raggedpc._io.paths import PathLike, Paths, as_path, publish, require_writable
+from raggedpc._io.paths import Paths
 from raggedpc._io.reading import joined, read
 from raggedpc._io.scan import Source
+from raggedpc._io.storage import PathLike, as_location, publish, require_writable
 
 
 def process_into_file(
@@ -37,7 +38,7 @@ def process_into_file(
     Their results wait in a hidden folder beside it, from which a killed run resumes. Those of the
     inputs that did not fail are then joined in memory.
     """
-    target, sources = as_path(output).absolute(), distinct(sources_of(inputs))
+    target, sources = as_location(output).absolute(), distinct(sources_of(inputs))
     if len(sources) > 1 and not stores_batches(target):
         raise ValueError(
             f"{target} holds one cloud, but there are {len(sources)} inputs; write to a folder, or "

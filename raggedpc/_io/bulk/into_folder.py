@@ -15,7 +15,8 @@ from raggedpc._io.bulk.receipts import Receipt
 from raggedpc._io.bulk.staging import staging_in
 from raggedpc._io.dataset import Dataset, sources_of
 from raggedpc._io.formats import WRITE_SUFFIXES
-from raggedpc._io.paths import PathLike, Paths, as_path, publish
+from raggedpc._io.paths import Paths
+from raggedpc._io.storage import PathLike, as_location, publish
 
 Listener = Callable[[Outcome], object]
 
@@ -53,10 +54,10 @@ def process_files(
     on_outcome : callable, optional
         Called with each outcome as soon as it is known.
     """
-    folder = as_path(output).absolute()
+    folder = as_location(output).absolute()
     if os.path.lexists(folder) and not folder.is_dir():
         raise NotADirectoryError(f"{folder} is a file; the output must be a folder")
-    base = None if relative_to is None else as_path(relative_to)
+    base = None if relative_to is None else as_location(relative_to)
     suffix = as_choice(suffix, "suffix", WRITE_SUFFIXES)
     require_writer(suffix)
     jobs = jobs_in_folder(distinct(sources_of(inputs)), folder, suffix, base)

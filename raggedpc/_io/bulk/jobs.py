@@ -18,9 +18,9 @@ import numpy as np
 from raggedpc._basics.errors import USER_ERRORS
 from raggedpc._basics.warning_log import recorded_warnings
 from raggedpc._cloud.cloud import RaggedPointCloud
-from raggedpc._io.paths import synced_new_file
 from raggedpc._io.reading import read_sources
 from raggedpc._io.scan import Source
+from raggedpc._io.storage import new_file
 from raggedpc._io.writing import write_to
 
 Function = Callable[[RaggedPointCloud], RaggedPointCloud]
@@ -74,7 +74,7 @@ def require_writer(suffix: str) -> None:
 def stage(pc: RaggedPointCloud, output: Path, staging: Path) -> Path:
     """Write what `output` is to hold under a new name in `staging`."""
     staged = staging / f"{uuid.uuid4().hex}.partial"
-    with synced_new_file(staged) as stream:
+    with new_file(staged) as stream:
         write_to(stream, output, pc)
     return staged
 

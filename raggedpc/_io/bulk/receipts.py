@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from raggedpc._io.bulk.jobs import Job, Outcome
-from raggedpc._io.paths import synced_new_file
+from raggedpc._io.storage import new_file
 
 FOLDER = ".raggedpc"
 VERSION = 1
@@ -59,7 +59,7 @@ class Receipt:
             "warnings": outcome.warnings,
         }
         partial = staged.with_stem(uuid.uuid4().hex)
-        with synced_new_file(partial) as stream:
+        with new_file(partial) as stream:
             stream.write(json.dumps(record, indent=1).encode())
         self._path.parent.mkdir(parents=True, exist_ok=True)
         os.replace(partial, self._path)

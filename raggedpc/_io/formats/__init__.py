@@ -12,8 +12,9 @@ a whole `Scan` for each of those ascending numbers, or for every cloud if they a
 from __future__ import annotations
 
 import importlib
-from pathlib import Path
 from types import ModuleType
+
+from raggedpc._io.storage import Location
 
 _MODULES = {
     ".asc": "delimited",
@@ -39,7 +40,7 @@ STREAM_SUFFIXES = (".las", ".laz", ".parquet")
 _BATCH_SUFFIXES = (".parquet",)
 
 
-def format_of(path: Path, suffixes: tuple[str, ...] = READ_SUFFIXES) -> ModuleType:
+def format_of(path: Location, suffixes: tuple[str, ...] = READ_SUFFIXES) -> ModuleType:
     """The module for a file's extension, which must be among `suffixes`."""
     suffix = path.suffix.lower()
     if suffix not in suffixes:
@@ -47,11 +48,11 @@ def format_of(path: Path, suffixes: tuple[str, ...] = READ_SUFFIXES) -> ModuleTy
     return importlib.import_module(f"{__name__}.{_MODULES[suffix]}")
 
 
-def holds_batches(path: Path) -> bool:
+def holds_batches(path: Location) -> bool:
     """Whether such a file may have any number of clouds."""
     return path.suffix.lower() in _BATCH_SUFFIXES
 
 
-def stores_batches(path: Path) -> bool:
+def stores_batches(path: Location) -> bool:
     """Whether this is our own format, the one to which we write whole batches."""
     return path.suffix.lower() == ".parquet"

@@ -7,13 +7,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from raggedpc._io import fields, text
 from raggedpc._io.scan import Array, Scan, Source, join
+from raggedpc._io.storage import Location
 
 # In order of preference; None is any run of white space.
 _DELIMITERS = (";", "|", "\t", ",", None)
@@ -64,7 +64,7 @@ def read(source: Source, max_points: int | None) -> Iterator[Scan]:
     yield scan
 
 
-def write(stream: BinaryIO, path: Path, scan: Scan) -> None:
+def write(stream: BinaryIO, path: Location, scan: Scan) -> None:
     suffix = path.suffix.lower()
     delimiter = {".csv": ",", ".tsv": "\t"}.get(suffix, " ")
     columns = fields.flatten(scan)
@@ -215,7 +215,7 @@ def _sample(rows: text.Rows) -> list[list[str]]:
 
 
 def _word_columns(
-    layout: fields.Layout, sample: list[list[str]], path: Path, table: _Table
+    layout: fields.Layout, sample: list[list[str]], path: Location, table: _Table
 ) -> dict[str, int]:
     """The columns that are mostly words. A few among numbers are mistakes, to be reported."""
     singles = {name: entry for name, entry in layout.items() if isinstance(entry, int)}
@@ -229,7 +229,7 @@ def _word_columns(
     }
 
 
-def _first_values(path: Path, table: _Table, columns: list[int]) -> dict[int, list[str]]:
+def _first_values(path: Location, table: _Table, columns: list[int]) -> dict[int, list[str]]:
     """A sample of columns that are mostly empty, such as remarks, from anywhere in the file."""
     values: dict[int, list[str]] = {column: [] for column in columns}
     lines = itertools.chain.from_iterable(text.read_in_pieces(path))

@@ -11,22 +11,25 @@ import numpy as np
 
 from raggedpc._io import fields, records
 from raggedpc._io.scan import Scan, Source, Summary, runs
+from raggedpc._io.storage import Location, local_copy
 
 
 def read(source: Source, max_points: int | None) -> Iterator[Scan]:
-    array = _map(source.path)
-    layout = fields.picked_layout(_names(array, source), source)
-    for run in runs(len(array), max_points):
-        # Mapping again for each run lets go of the pages that were read before.
-        rows = np.asarray(_map(source.path) if run.start else array)[run]
-        yield fields.assemble(layout, records.record_columns(rows) or list(rows.T))
+    with local_copy(source.path) as path:
+        array = _map(path)
+        layout = fields.picked_layout(_names(array, source), source)
+        for run in runs(len(array), max_points):
+            # Mapping again for each run lets go of the pages that were read before.
+            rows = np.asarray(_map(path) if run.start else array)[run]
+            yield fields.assemble(layout, records.record_columns(rows) or list(rows.T))
 
 
 def summarize(source: Source) -> Summary:
-    return Summary((len(_map(source.path)),))
+    with local_copy(source.path) as path:
+        return Summary((len(_map(path)),))
 
 
-def write(stream: BinaryIO, path: Path, scan: Scan) -> None:
+def write(stream: BinaryIO, path: Location, scan: Scan) -> None:
     for name in scan.attributes:
         if name in ("x", "y", "z", fields.SKIPPED, ""):
             raise fields.cannot_hold(name, "that name has another meaning")

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -15,6 +13,7 @@ from raggedpc._basics.errors import require
 from raggedpc._basics.validation import as_choice
 from raggedpc._io import fields, records, text
 from raggedpc._io.scan import Array, Scan, Source, Summary
+from raggedpc._io.storage import Location, size_of
 
 _ENCODINGS = ("ascii", "binary", "binary_compressed")
 _NO_VIEWPOINT = [0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0]
@@ -44,7 +43,7 @@ class _Header:
 
 
 def read(source: Source, max_points: int | None) -> Iterator[Scan]:
-    with open(source.path, "rb") as stream:
+    with source.path.open("rb") as stream:
         header = _read_header(stream)
         names, color = list(header.names), header.packed_color
         if color is not None:
@@ -59,11 +58,11 @@ def read(source: Source, max_points: int | None) -> Iterator[Scan]:
 
 
 def summarize(source: Source) -> Summary:
-    with open(source.path, "rb") as stream:
+    with source.path.open("rb") as stream:
         return Summary((_read_header(stream).count,))
 
 
-def write(stream: BinaryIO, path: Path, scan: Scan) -> None:
+def write(stream: BinaryIO, path: Location, scan: Scan) -> None:
     flat = fields.flatten(
         _pack_colors(scan), normal_names=fields.NORMAL_NAMES[1], keep_vectors=True
     )
@@ -139,7 +138,7 @@ def _read_header(stream: BinaryIO) -> _Header:
     count = _point_count(entries)
     size = sum(dtype.itemsize for dtype in dtypes)
     if encoding == "ascii":
-        records.check_fits(count, 1, os.fstat(stream.fileno()).st_size)
+        records.check_fits(count, 1, size_of(stream))
     else:
         growth = 1 if encoding == "binary" else _LZF_MOST_GROWTH
         records.check_fits(count // growth, size, records.bytes_left(stream))
@@ -181,7 +180,7 @@ def _point_count(entries: dict[str, list[str]]) -> int:
 
 
 def _read_columns(
-    stream: BinaryIO, path: Path, header: _Header, max_points: int | None
+    stream: BinaryIO, path: Location, header: _Header, max_points: int | None
 ) -> Iterator[list[Array]]:
     if header.encoding == "ascii":
         yield _text_columns(path, header)
@@ -194,7 +193,7 @@ def _read_columns(
         yield _compressed_columns(stream, header)
 
 
-def _text_columns(path: Path, header: _Header) -> list[Array]:
+def _text_columns(path: Location, header: _Header) -> list[Array]:
     widths = [dtype.itemsize // dtype.base.itemsize for dtype in header.dtypes]
     bases = [dtype.base for dtype in header.dtypes]
     color = header.packed_color

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from raggedpc._io import fields, records, text
 from raggedpc._io.scan import Scan, Source, Summary
+from raggedpc._io.storage import Location, size_of
 
 _TYPE_NAMES = {
     "i1": "char",
@@ -65,7 +65,7 @@ class _Header:
 
 
 def read(source: Source, max_points: int | None) -> Iterator[Scan]:
-    with open(source.path, "rb") as stream:
+    with source.path.open("rb") as stream:
         header = _read_header(stream)
         vertex = header.vertex
         layout = fields.picked_layout([item.name for item in vertex.properties], source)
@@ -83,11 +83,11 @@ def read(source: Source, max_points: int | None) -> Iterator[Scan]:
 
 
 def summarize(source: Source) -> Summary:
-    with open(source.path, "rb") as stream:
+    with source.path.open("rb") as stream:
         return Summary((_read_header(stream).vertex.count,))
 
 
-def write(stream: BinaryIO, path: Path, scan: Scan) -> None:
+def write(stream: BinaryIO, path: Location, scan: Scan) -> None:
     columns = {
         name: fields.storable(name, column, list(_TYPE_NAMES))
         for name, column in fields.flatten(scan).items()
@@ -114,7 +114,7 @@ def _read_header(stream: BinaryIO) -> _Header:
     if elements[at].has_lists:
         raise ValueError("a vertex property is a list, which an attribute cannot hold")
     if encoding == "ascii":
-        records.check_fits(elements[at].count, 1, os.fstat(stream.fileno()).st_size)
+        records.check_fits(elements[at].count, 1, size_of(stream))
     else:
         available = records.bytes_left(stream)
         for element in elements:
@@ -148,7 +148,7 @@ def _parse_header(lines: list[list[str]]) -> tuple[str, list[_Element]]:
     return encoding, elements
 
 
-def _text_rows(path: Path, header: _Header) -> text.Rows:
+def _text_rows(path: Location, header: _Header) -> text.Rows:
     lines = text.read_lines(path)
     start = header.num_lines
     if skipped := sum(element.count for element in header.before):

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from raggedpc._io import fields, records
 from raggedpc._io.scan import Array, Scan, Source, Summary, warn
+from raggedpc._io.storage import Location
 
 _KITTI = ("x", "y", "z", "intensity")
 _NUSCENES = (*_KITTI, "ring")
@@ -21,7 +21,7 @@ _MOST_RINGS = 128
 
 
 def read(source: Source, max_points: int | None) -> Iterator[Scan]:
-    with open(source.path, "rb") as stream:
+    with source.path.open("rb") as stream:
         names, count = _shape(source, stream)
         layout = fields.picked_layout(names, source)
         for rows in records.read_records(stream, np.dtype((_FLOAT, len(names))), count, max_points):
@@ -29,11 +29,11 @@ def read(source: Source, max_points: int | None) -> Iterator[Scan]:
 
 
 def summarize(source: Source) -> Summary:
-    with open(source.path, "rb") as stream:
+    with source.path.open("rb") as stream:
         return Summary((_shape(source, stream)[1],))
 
 
-def write(stream: BinaryIO, path: Path, scan: Scan) -> None:
+def write(stream: BinaryIO, path: Location, scan: Scan) -> None:
     if len(scan) == 0:
         raise ValueError("a .bin file cannot hold an empty cloud; write .parquet or .ply")
     names = _NUSCENES if _named_like_nuscenes(path) or "ring" in scan.attributes else _KITTI
@@ -78,7 +78,7 @@ def _shape(source: Source, stream: BinaryIO) -> tuple[tuple[str, ...], int]:
     return names, count
 
 
-def _recognize(path: Path, sample: Array, num_values: int) -> tuple[str, ...] | None:
+def _recognize(path: Location, sample: Array, num_values: int) -> tuple[str, ...] | None:
     """The layout that the name or the first values prove. The size alone proves none."""
     if _named_like_nuscenes(path):
         return _NUSCENES
@@ -96,5 +96,5 @@ def _recognize(path: Path, sample: Array, num_values: int) -> tuple[str, ...] | 
     return None
 
 
-def _named_like_nuscenes(path: Path) -> bool:
+def _named_like_nuscenes(path: Location) -> bool:
     return path.name.lower().endswith(_NUSCENES_SUFFIX)

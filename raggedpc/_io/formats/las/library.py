@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 from raggedpc._basics.errors import require
 from raggedpc._basics.settings import get_num_threads
 from raggedpc._io import records
+from raggedpc._io.storage import size_of
 
 _HEADER_START = struct.Struct("<4s21xB68xHII")
 _EXTENDED_RECORD = struct.Struct("<20xQ32x")
@@ -132,7 +133,7 @@ def _check_layers(stream: BinaryIO, header: Any, chunk_lengths: list[int]) -> No
 
 
 def _unpack(stream: BinaryIO, position: int, layout: struct.Struct) -> tuple[Any, ...]:
-    if not 0 <= position <= os.fstat(stream.fileno()).st_size - layout.size:
+    if not 0 <= position <= size_of(stream) - layout.size:
         raise ValueError("the file is truncated, or its header points outside it")
     stream.seek(position)
     return layout.unpack(stream.read(layout.size))

@@ -20,7 +20,7 @@ _LEAST_STEP_POINTS = 1 << 18
 
 
 def read(source: Source, max_points: int | None) -> Iterator[Scan]:
-    with open(source.path, "rb") as stream, library.library_errors():
+    with source.path.open("rb") as stream, library.library_errors():
         header = library.read_header(stream)
         description = metadata.describe(header)
         names = list(header.point_format.dimension_names)
@@ -32,7 +32,7 @@ def read(source: Source, max_points: int | None) -> Iterator[Scan]:
 
 
 def summarize(source: Source) -> Summary:
-    with open(source.path, "rb") as stream, library.library_errors():
+    with source.path.open("rb") as stream, library.library_errors():
         header = library.read_header(stream)
     bounds = np.array([header.mins, header.maxs], np.float64)
     is_box = header.point_count and np.isfinite(bounds).all() and (bounds[0] <= bounds[1]).all()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,6 +13,7 @@ from raggedpc._io import fields
 from raggedpc._io.formats.las import library, metadata
 from raggedpc._io.formats.las.reading import STAND_IN
 from raggedpc._io.scan import Array, Scan, runs, warn
+from raggedpc._io.storage import Location
 
 _MOST_NAME_BYTES = 32
 _MOST_STEPS = 2**31 - 2
@@ -26,7 +26,7 @@ _NEGLIGIBLE_STEP = 1e-2
 _WRITE_POINTS = 1 << 20
 
 
-def write(stream: BinaryIO, path: Path, scan: Scan) -> None:
+def write(stream: BinaryIO, path: Location, scan: Scan) -> None:
     writer = Writer(stream, path, scan, _bounds(scan.points))
     for run in runs(len(scan), _WRITE_POINTS):
         writer.append(scan[run])
@@ -36,7 +36,9 @@ def write(stream: BinaryIO, path: Path, scan: Scan) -> None:
 class Writer:
     """One cloud in chunks. The file's fields and header follow `template`, which is not written."""
 
-    def __init__(self, stream: BinaryIO, path: Path, template: Scan, bounds: Array | None) -> None:
+    def __init__(
+        self, stream: BinaryIO, path: Location, template: Scan, bounds: Array | None
+    ) -> None:
         laspy = library.laspy()
         self._path = path
         self._rounding_is_known = "las_scale" not in template.metadata and bounds is not None

@@ -15,6 +15,7 @@ from raggedpc._basics.settings import get_num_threads
 from raggedpc._io import fields
 from raggedpc._io.formats.parquet import metadata, schema
 from raggedpc._io.scan import Array, Batch, Scan, Source, Summary, join, warn
+from raggedpc._io.storage import open_for_arrow
 
 _TABLE_CHUNK_ROWS = 1 << 20
 
@@ -78,7 +79,7 @@ def summarize(source: Source) -> Summary:
 def _open(source: Source) -> Iterator[_File]:
     errors = (schema.arrow().ArrowException, OSError, KeyError)
     try:
-        with schema.arrow().OSFile(str(source.path)) as stream:
+        with open_for_arrow(source.path) as stream:
             yield _File(stream)
     except errors as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):

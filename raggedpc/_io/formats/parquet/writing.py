@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from raggedpc._io.formats.parquet import metadata, schema
 from raggedpc._io.scan import Array, Batch, Scan
+from raggedpc._io.storage import Location
 
 # A row group is what a reader must hold at once. No row is larger than a group.
 _GROUP_POINTS = 1 << 17
@@ -31,7 +31,9 @@ def write_batch(stream: BinaryIO, batch: Batch) -> None:
 class Writer:
     """One cloud in chunks. Its fields and metadata follow `template`, which is not written."""
 
-    def __init__(self, stream: BinaryIO, path: Path, template: Scan, bounds: Array | None) -> None:
+    def __init__(
+        self, stream: BinaryIO, path: Location, template: Scan, bounds: Array | None
+    ) -> None:
         self._metadata = metadata.to_json(template.metadata)
         self._table = _Table(stream, template)
 
