@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from benchmarks.harness import Bench, Call, Peer, Workload, expect, hostile, over_clouds
 
 TARGET = 2.0
+KEPT_TARGET = 5.0
 K = 16
+_FEW_QUERIES = 1000
 _LEAF_SIZES = (16, 32)  # which one wins depends on the workload
 _ROUNDING_ULPS = 8  # of a distance: a few operations, fused or in another order
 _STD_RATIO = 2.0
@@ -30,6 +32,24 @@ def _filter(workload: Workload) -> Call:
 def _interpolate(workload: Workload) -> Call:
     sources = workload.batch.select(np.arange(0, len(workload.points), _SOURCE_STRIDE))
     return partial(sources.interpolate, sources.points, workload.batch)
+
+
+def _kept_index(bench: Bench, workload: Workload) -> None:
+    """The nearest point to each of a few queries, beside a tree that is built for each call."""
+    rng = np.random.default_rng(0)
+    near = rng.choice(workload.points, _FEW_QUERIES) + rng.normal(0, 0.1, (_FEW_QUERIES, 3))
+    queries = near.astype(workload.points.dtype)
+    ours = partial(workload.batch.build_index().knn, 1, queries=queries)
+
+    def anew(_: Any) -> Call:
+        return partial(workload.batch.knn, 1, queries=queries)
+
+    def check(kept: Any, built: Any) -> None:
+        expect(np.array_equal(kept.indices, built.indices), "other points are nearest")
+
+    peer = Peer("knn without an index", "raggedpc", anew, check)
+    case = f"{workload.name}, {_FEW_QUERIES:,} queries"
+    bench.named("index.knn").compare(case, ours, [peer], target=KEPT_TARGET)
 
 
 def _check(to_distances: Callable[[Any], Any], ours: Any, theirs: list[Any]) -> None:
@@ -90,6 +110,7 @@ def run(bench: Bench) -> None:
         if name == "street":
             bench.scaling(name, call)
             bench.outlier(workload, _knn)
+            _kept_index(bench, workload)
             filtering.compare(name, _filter(workload), [_open3d_filter(workload)])
             interpolating.compare(name, _interpolate(workload), [])
     # Without a radius, a cloud that one radius covers is an ordinary one.

@@ -7,6 +7,7 @@ from raggedpc._cloud.selection import Selection
 from raggedpc._ops.interpolate import interpolate
 from raggedpc._ops.knn import knn
 from raggedpc._ops.statistical_outliers import statistical_inliers
+from raggedpc._ops.structures import Structures
 from raggedpc._types.neighbors import Neighbors
 
 
@@ -58,7 +59,7 @@ class KnnMethods(Selection):
         >>> nearest.distances
         array([0., 3., 0., 1., 0., 1., 0.])
         """
-        return knn(self._ragged, k, queries, max_distance, exclude_self, index_dtype)
+        return knn(Structures(self._ragged), k, queries, max_distance, exclude_self, index_dtype)
 
     def interpolate(self, values: ArrayLike, queries: Self | ArrayLike, *, k: int = 3) -> Array:
         """Carry one value per point over to other positions, weighted by inverse distance.

@@ -7,6 +7,7 @@ from raggedpc._basics.devices import Array, ArrayLike
 from raggedpc._cloud.radius_index import RadiusIndex
 from raggedpc._cloud.selection import Selection
 from raggedpc._ops.radius_search import Searcher, as_layout, plan
+from raggedpc._ops.structures import Structures, kept_structures
 from raggedpc._types.neighbors import Neighbors
 
 
@@ -67,7 +68,7 @@ class RadiusSearchMethods(Selection):
         """
         layout = as_layout(max_neighbors, order, return_distances, index_dtype)
         largest, checked = plan(self._ragged, radius, queries, metric, exclude_self)
-        return Searcher(self._ragged, largest, reusable=False).search(checked, layout)
+        return Searcher(Structures(self._ragged), largest).search(checked, layout)
 
     def count_neighbors(
         self,
@@ -90,7 +91,7 @@ class RadiusSearchMethods(Selection):
         array([2, 3, 2])
         """
         largest, checked = plan(self._ragged, radius, queries, metric, exclude_self)
-        return Searcher(self._ragged, largest, reusable=False).count(checked)
+        return Searcher(Structures(self._ragged), largest).count(checked)
 
     def iter_radius_search(
         self,
@@ -123,19 +124,28 @@ class RadiusSearchMethods(Selection):
         [[2, 3], [2]]
         """
         layout = as_layout(max_neighbors, order, return_distances, index_dtype)
-        largest, checked = plan(self._ragged, radius, queries, metric, exclude_self)
-        return Searcher(self._ragged, largest, reusable=True).chunks(checked, layout, max_pairs)
+        structures = kept_structures(self._ragged)
+        largest, checked = plan(structures.points, radius, queries, metric, exclude_self)
+        return Searcher(structures, largest).chunks(checked, layout, max_pairs)
 
-    def build_index(self, radius: float) -> RadiusIndex:
-        """Prepare this batch for many searches of up to `radius`.
+    def build_index(self, radius: float | None = None) -> RadiusIndex:
+        """Prepare this batch for many searches.
 
-        It pays when each search has far fewer queries than the batch has points. Leave the
-        points unchanged while the index is in use.
+        It pays when each search has far fewer queries than the batch has points. The index keeps
+        a copy of the points, so later changes to them do not reach it.
+
+        Parameters
+        ----------
+        radius : float, optional
+            The default and the largest radius of its radius searches. Without one, it is built
+            for `knn`, and serves any radius.
 
         Examples
         --------
         >>> from raggedpc import RaggedPointCloud
-        >>> index = RaggedPointCloud([[0, 0, 0], [1, 0, 0], [3, 0, 0]]).build_index(2.0)
+        >>> index = RaggedPointCloud([[0, 0, 0], [1, 0, 0], [3, 0, 0]]).build_index()
+        >>> index.knn(1, queries=[[2.5, 0, 0]]).indices
+        array([2])
         >>> index.radius_search(1.0, queries=[[2, 0, 0]]).indices
         array([1, 2])
         """

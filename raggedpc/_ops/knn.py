@@ -1,6 +1,6 @@
 """The k nearest points, whole or in chunks of queries."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,20 +9,20 @@ from raggedpc._backends import implementation
 from raggedpc._backends.protocol.knn import Knn
 from raggedpc._backends.protocol.pairs import Pairs, Queries
 from raggedpc._basics.devices import on_own_device
+from raggedpc._basics.row_splits import chunk_bounds
 from raggedpc._basics.validation import as_index_dtype, as_integer, as_one_or_each
-from raggedpc._ops.queries import as_neighbors, as_queries, no_pairs, query_points, slice_queries
+from raggedpc._ops.chunk_sizes import most_pairs, pairs_at_once
+from raggedpc._ops.queries import as_queries, no_pairs, query_points, slice_queries
+from raggedpc._ops.structures import Structures
 from raggedpc._types.neighbors import Neighbors
 from raggedpc._types.ragged_array import RaggedArray
-
-# A chunk's pairs take about as much memory as the tree does, unless both are tiny.
-_CHUNK_PAIRS_PER_POINT = 4
-_MIN_CHUNK_PAIRS = 1 << 16
 
 
 @on_own_device
 def knn(
-    points: RaggedArray, k: Any, queries: Any, max_distance: Any, exclude_self: Any, dtype: Any
+    structures: Structures, k: Any, queries: Any, max_distance: Any, exclude_self: Any, dtype: Any
 ) -> Neighbors:
+    points = structures.points
     k, index_dtype = as_k(k, points), as_index_dtype(dtype)
     rows = query_points(points, queries)
     count = len((points if rows is None else rows).values)
@@ -32,9 +32,14 @@ def knn(
         )
     search = as_queries(points, rows, max_distance, exclude_self=exclude_self)
     if k == 0 or count == 0:
-        return as_neighbors(points, search, no_pairs(search, index_dtype))
-    backend, tree = _build(points, search)
-    return as_neighbors(points, search, backend.knn(tree, search, k, index_dtype))
+        return structures.as_neighbors(search, no_pairs(search, index_dtype))
+    return structures.as_neighbors(search, nearest(structures, search, k, index_dtype))
+
+
+def nearest(structures: Structures, queries: Queries, k: int, index_dtype: np.dtype[Any]) -> Pairs:
+    """As `Knn.knn`."""
+    backend: Knn = implementation("knn", queries.points)
+    return backend.knn(structures.tree(queries.points.dtype), queries, k, index_dtype)
 
 
 def as_k(k: Any, points: RaggedArray) -> int:
@@ -50,17 +55,17 @@ def nearest_in_chunks(
     There is at least one point, and its device is current. `pair_cost` is how many times a pair's
     own memory the caller needs for it.
     """
-    backend, tree = _build(points, queries)
-    total = len(queries.points)
-    budget = max(_CHUNK_PAIRS_PER_POINT * max(total, len(points.values)), _MIN_CHUNK_PAIRS)
-    step = max(budget // (k * pair_cost), 1)
-    for start in range(0, total, step):
-        stop = min(start + step, total)
+    structures, budget = Structures(points), pairs_at_once(points, queries) // pair_cost
+    for start, stop in _chunk_bounds(points, queries, k, budget):
         chunk = slice_queries(queries, start, stop)
-        yield slice(start, stop), backend.knn(tree, chunk, k, np.dtype(np.int32))
+        yield slice(start, stop), nearest(structures, chunk, k, np.dtype(np.int32))
 
 
-def _build(points: RaggedArray, queries: Queries) -> tuple[Knn, Any]:
-    backend: Knn = implementation("knn", points.values)
-    values = points.values.astype(queries.points.dtype, copy=False)
-    return backend, backend.build_tree(values, points.row_splits)
+def _chunk_bounds(
+    points: RaggedArray, queries: Queries, k: int, budget: int
+) -> Iterable[tuple[int, int]]:
+    total, step = len(queries.points), max(budget // k, 1)
+    # Where most clouds are smaller than k, their sizes are worth a wait for the GPU.
+    if step < total and k * len(points) > len(points.values):
+        return chunk_bounds(most_pairs(points, queries, k), budget)
+    return ((start, min(start + step, total)) for start in range(0, total, step))

@@ -1,27 +1,28 @@
 """Radius search: whole, counted or in chunks."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from raggedpc._backends import backend_name, implementation
-from raggedpc._backends.protocol.knn import Knn
+from raggedpc._backends import implementation
 from raggedpc._backends.protocol.pairs import Pairs, Queries
 from raggedpc._backends.protocol.radius_search import RadiusSearch
 from raggedpc._backends.protocol.sort_rows import SortRows
-from raggedpc._basics.devices import Array, namespace, on_own_device, to_host
-from raggedpc._basics.row_splits import chunk_bounds, counts_from_splits
+from raggedpc._basics.devices import Array, namespace, on_device, on_own_device, to_host
+from raggedpc._basics.row_splits import chunk_bounds, splits_from_counts
 from raggedpc._basics.validation import (
     as_choice,
     as_flag,
     as_index_dtype,
     as_integer,
-    as_number,
     as_one_or_each,
-    require_searchable,
 )
-from raggedpc._ops.queries import as_neighbors, as_queries, no_pairs, query_points, slice_queries
+from raggedpc._ops.chunk_sizes import most_pairs, pairs_at_once
+from raggedpc._ops.knn import nearest
+from raggedpc._ops.queries import as_queries, no_pairs, query_points, slice_queries
+from raggedpc._ops.structures import Structures
 from raggedpc._types.neighbors import Neighbors
 from raggedpc._types.ragged_array import RaggedArray
 
@@ -45,19 +46,23 @@ def as_layout(max_neighbors: Any, order: Any, return_distances: Any, index_dtype
 
 
 class Searcher:
-    """Searches of up to one radius. It builds each back-end structure when it is first needed."""
+    """Searches of up to one radius."""
 
-    def __init__(self, points: RaggedArray, radius: float, reusable: bool) -> None:
-        self.points, self.radius, self.reusable = points, radius, reusable
-        self.device = points.device
-        self._built: dict[tuple[str, str, np.dtype[Any]], Any] = {}
+    def __init__(
+        self, source: Structures | RaggedArray, radius: float, reusable: bool = False
+    ) -> None:
+        structures = (
+            source if isinstance(source, Structures) else Structures(source, is_kept=reusable)
+        )
+        self._structures, self._radius = structures, radius
+        self.points, self.device = structures.points, structures.device
 
     @on_own_device
     def count(self, queries: Queries) -> Array:
         if self._is_trivial(queries):
             return namespace(queries.points).zeros(len(queries.points), np.int64)
         backend: RadiusSearch = implementation("radius_search", queries.points)
-        return backend.count_neighbors(self.index(queries.points.dtype), queries)
+        return backend.count_neighbors(self._grid(queries), queries)
 
     @on_own_device
     def pairs(self, queries: Queries, layout: Layout) -> Pairs:
@@ -71,23 +76,20 @@ class Searcher:
     @on_own_device
     def search(self, queries: Queries, layout: Layout) -> Neighbors:
         pairs = self.pairs(queries, layout)
-        return as_neighbors(self.points, queries, pairs, layout.with_distances)
+        return self._structures.as_neighbors(queries, pairs, layout.with_distances)
 
     def chunks(self, queries: Queries, layout: Layout, max_pairs: Any) -> Iterator[Neighbors]:
         max_pairs = as_integer(max_pairs, "max_pairs", minimum=1)
-        bounds = chunk_bounds(self._row_lengths(queries, layout, max_pairs), max_pairs)
-        return (self._search_slice(queries, layout, start, stop) for start, stop in bounds)
-
-    @on_own_device
-    def index(self, dtype: np.dtype[Any]) -> Any:
-        backend: RadiusSearch = implementation("radius_search", self.points.values)
-        return self._structure(backend.build_index, dtype, self.radius, self.reusable)
+        lengths = self._row_lengths(queries, layout, max_pairs)
+        # A search may read all the points, so small chunks are found together.
+        blocks = _blocks(lengths, max_pairs, pairs_at_once(self.points, queries))
+        return (chunk for cuts in blocks for chunk in self._search_block(queries, layout, cuts))
 
     def _all(self, queries: Queries, layout: Layout) -> Pairs:
         backend: RadiusSearch = implementation("radius_search", queries.points)
         by_distance = layout.order == "distance"
         pairs = backend.radius_search(
-            self.index(queries.points.dtype),
+            self._grid(queries),
             queries,
             layout.index_dtype,
             layout.with_distances or by_distance,
@@ -97,16 +99,27 @@ class Searcher:
 
     def _nearest(self, queries: Queries, cap: int, layout: Layout) -> Pairs:
         # A bounded kNN never visits the pairs beyond the cap, however large the radius.
-        backend: Knn = implementation("knn", queries.points)
-        tree = self._structure(backend.build_tree, queries.points.dtype)
-        pairs = backend.knn(tree, queries, min(cap, len(self.points.values)), layout.index_dtype)
+        k = min(cap, len(self.points.values))
+        pairs = nearest(self._structures, queries, k, layout.index_dtype)
         if layout.order != "index":
             return pairs
         return _sorted(pairs if layout.with_distances else pairs._replace(scores=None), False)
 
-    @on_own_device
-    def _search_slice(self, queries: Queries, layout: Layout, start: int, stop: int) -> Neighbors:
-        return self.search(slice_queries(queries, start, stop), layout)
+    def _search_block(
+        self, queries: Queries, layout: Layout, cuts: list[int]
+    ) -> Iterator[Neighbors]:
+        """The chunks between `cuts`. No device stays current while the caller has one."""
+        first = cuts[0]
+        with on_device(self.device):
+            block = slice_queries(queries, first, cuts[-1])
+            pairs = self.pairs(block, layout)
+            splits = to_host(pairs.row_splits) if len(cuts) > 2 else None
+        for start, stop in itertools.pairwise(cut - first for cut in cuts):
+            with on_device(self.device):
+                own = pairs if splits is None else _copy_rows(pairs, splits, start, stop)
+                rows = slice_queries(block, start, stop)
+                chunk = self._structures.as_neighbors(rows, own, layout.with_distances)
+            yield chunk
 
     def _row_lengths(self, queries: Queries, layout: Layout, max_pairs: int) -> Array:
         """On the host. Under a small cap an upper bound will do, and spares counting dense rows."""
@@ -115,26 +128,13 @@ class Searcher:
         cap = min(layout.cap, len(self.points.values))
         if cap > max_pairs:
             return np.minimum(to_host(self.count(queries)), cap)
-        available = np.minimum(counts_from_splits(to_host(self.points.row_splits)), cap)
-        return np.repeat(available, counts_from_splits(to_host(queries.row_splits)))
+        return most_pairs(self.points, queries, cap)
 
     def _is_trivial(self, queries: Queries) -> bool:
         return len(queries.points) == 0 or len(self.points.values) == 0
 
-    def _structure(self, build: Any, dtype: np.dtype[Any], *arguments: Any) -> Any:
-        key = (backend_name(self.points.values), build.__name__, dtype)
-        if key not in self._built:
-            points = self.points.values.astype(dtype, copy=False)
-            self._built[key] = build(points, self.points.row_splits, *arguments)
-        return self._built[key]
-
-
-def build_index(points: RaggedArray, radius: Any) -> Searcher:
-    require_searchable(len(points.values))
-    searcher = Searcher(points, as_number(radius, "radius", sign="non-negative"), reusable=True)
-    if len(points.values):
-        searcher.index(points.values.dtype)
-    return searcher
+    def _grid(self, queries: Queries) -> Any:
+        return self._structures.grid(queries.points.dtype, self._radius)
 
 
 @on_own_device
@@ -148,6 +148,25 @@ def plan(
     # A plain number needs no wait for the GPU.
     largest: Any = radius if np.isscalar(radius) else radii.max() if len(radii) else 0
     return float(largest), as_queries(points, rows, radii, metric, exclude_self)
+
+
+def _blocks(lengths: Array, max_pairs: int, budget: int) -> Iterator[list[int]]:
+    """The rows at which to cut chunks, in runs of at most `budget` pairs or of one chunk."""
+    splits, cuts = splits_from_counts(lengths), [0]
+    for start, stop in chunk_bounds(lengths, max_pairs):
+        if len(cuts) > 1 and splits[stop] - splits[cuts[0]] > budget:
+            yield cuts
+            cuts = [start]
+        cuts.append(stop)
+    if len(cuts) > 1:
+        yield cuts
+
+
+def _copy_rows(pairs: Pairs, host_splits: Array, start: int, stop: int) -> Pairs:
+    """A view would keep all the other rows alive."""
+    own = slice(int(host_splits[start]), int(host_splits[stop]))
+    scores = None if pairs.scores is None else pairs.scores[own].copy()
+    return Pairs(pairs.indices[own].copy(), pairs.row_splits[start : stop + 1] - own.start, scores)
 
 
 def _sorted(pairs: Pairs, by_score: bool) -> Pairs:

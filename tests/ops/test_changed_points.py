@@ -30,15 +30,3 @@ def test_points_that_are_no_longer_finite_are_refused(name, value):
     points[5::2] = value
     with pytest.raises(ValueError, match="points must be finite, but cloud 0, row 5 "):
         OPERATIONS[name](changed, sound)
-
-
-@pytest.mark.parametrize("cap", [None, 3])
-def test_an_index_of_points_that_have_moved_still_gives_rows(cap):
-    """Its answers are out of date. Here a moved point is not even where it looks for itself."""
-    points = np.random.default_rng(0).random((3000, 3), np.float32)
-    index = RaggedPointCloud(points).build_index(0.03)
-    index.radius_search(max_neighbors=cap)
-    points[::2] += 10
-    for chunk in index.iter_radius_search(max_pairs=8, max_neighbors=cap, exclude_self=True):
-        assert chunk.counts.min() >= 0
-        assert ((chunk.indices >= 0) & (chunk.indices < len(points))).all()

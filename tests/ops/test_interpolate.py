@@ -14,7 +14,7 @@ from tests.ops.knn_cases import brute_force, make
 def test_matches_the_formula_in_chunks(backend, k):
     clouds, queries = make("uniform", [2, 0, 60]), make("uniform", [5, 0, 25], seed=1)
     values = np.random.default_rng(0).random((62, 2, 3))
-    with mock.patch("raggedpc._ops.knn._MIN_CHUNK_PAIRS", 1):
+    with mock.patch("raggedpc._ops.chunk_sizes._MIN_CHUNK_PAIRS", 1):
         result = backend.cloud(clouds).interpolate(
             backend.array(values), backend.cloud(queries), k=k
         )

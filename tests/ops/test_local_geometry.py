@@ -67,7 +67,7 @@ def check(backend, clouds, **neighborhood):
     dtype=st.sampled_from(DTYPES),
 )
 def test_matches_the_definition(backend, shape, sizes, k, radius, dtype):
-    with mock.patch("raggedpc._ops.knn._MIN_CHUNK_PAIRS", 1000):
+    with mock.patch("raggedpc._ops.chunk_sizes._MIN_CHUNK_PAIRS", 1000):
         check(
             backend,
             clouds_of(shape, sizes, dtype),

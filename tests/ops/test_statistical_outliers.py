@@ -20,7 +20,7 @@ def inliers(cloud, k, std_ratio):
 def test_each_cloud_has_its_own_threshold(backend, k, std_ratio):
     clouds = [*make("heavy tail", [70, 6]), 100 * make("uniform", [50])[0]]
     batch = backend.cloud(clouds).with_attributes(row=backend.array(np.arange(126)))
-    with mock.patch("raggedpc._ops.knn._MIN_CHUNK_PAIRS", 1):
+    with mock.patch("raggedpc._ops.chunk_sizes._MIN_CHUNK_PAIRS", 1):
         kept = batch.remove_statistical_outliers(k, std_ratio)
     masks = [inliers(cloud, k, std_ratio) for cloud in clouds]
     np.testing.assert_array_equal(host(kept.source_indices), np.flatnonzero(np.concatenate(masks)))

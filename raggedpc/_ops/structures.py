@@ -1,0 +1,74 @@
+"""Where every search gets its tree or its grid, for one call or for a kept index."""
+
+from typing import Any
+
+import numpy as np
+
+from raggedpc._backends import backend_name, implementation
+from raggedpc._backends.protocol.knn import Knn
+from raggedpc._backends.protocol.pairs import Pairs, Queries
+from raggedpc._backends.protocol.radius_search import RadiusSearch
+from raggedpc._basics.devices import Array, on_own_device
+from raggedpc._basics.validation import require_searchable
+from raggedpc._ops.queries import as_neighbors
+from raggedpc._types.neighbors import Neighbors
+from raggedpc._types.ragged_array import RaggedArray
+from raggedpc._types.sound_points import sound_points
+
+# Each takes memory in proportion to the points, and any number of radii may be asked for.
+_MOST_GRIDS = 4
+
+
+class Structures:
+    """Builds each of a back end's structures when it is first needed. There is at least one point.
+
+    Threads may share it: at worst, two of them build the same structure.
+    """
+
+    def __init__(self, points: RaggedArray, *, is_kept: bool = False) -> None:
+        self.points, self.device, self._is_kept = points, points.device, is_kept
+        self._trees: dict[tuple[str, np.dtype[Any]], Any] = {}
+        self._grids: dict[tuple[str, np.dtype[Any], float], Any] = {}
+
+    @on_own_device
+    def tree(self, dtype: np.dtype[Any]) -> Any:
+        """What `Knn.knn` takes, for queries of `dtype`."""
+        key = backend_name(self.points.values), dtype
+        if key not in self._trees:
+            backend: Knn = implementation("knn", self.points.values)
+            self._trees[key] = backend.build_tree(*self._arrays(dtype))
+        return self._trees[key]
+
+    @on_own_device
+    def grid(self, dtype: np.dtype[Any], radius: float) -> Any:
+        """What `RadiusSearch` takes, for queries of `dtype` and up to `radius`."""
+        key = backend_name(self.points.values), dtype, radius
+        grids = self._grids  # replaced and never changed, since another thread may be reading it
+        if key not in grids:
+            backend: RadiusSearch = implementation("radius_search", self.points.values)
+            grid = backend.build_index(*self._arrays(dtype), radius, self._is_kept)
+            self._grids = grids = dict([*grids.items(), (key, grid)][-_MOST_GRIDS:])
+        return grids[key]
+
+    def as_neighbors(
+        self, queries: Queries, pairs: Pairs, with_distances: bool = True
+    ) -> Neighbors:
+        """The result shows users its splits, so it never gets the kept ones."""
+        points = self.points
+        if self._is_kept:
+            points = RaggedArray._trusted(points.values, points.row_splits.copy())
+            if queries.row_splits is self.points.row_splits:
+                queries = queries._replace(row_splits=points.row_splits)
+        return as_neighbors(points, queries, pairs, with_distances)
+
+    def _arrays(self, dtype: np.dtype[Any]) -> tuple[Array, Array]:
+        return self.points.values.astype(dtype, copy=False), self.points.row_splits
+
+
+@on_own_device
+def kept_structures(points: RaggedArray) -> Structures:
+    """For many calls. They stand on a private copy, so that no later edit can make them stale."""
+    require_searchable(len(points.values))
+    points = sound_points(points)
+    copy = RaggedArray._trusted(points.values.copy(), points.row_splits, is_sound=True)
+    return Structures(copy, is_kept=True)
