@@ -36,6 +36,8 @@ nav:
       - formats/text.md
       - formats/kitti.md
       - formats/parquet.md
+      - formats/tables.md
+      - formats/arrays.md
   - benchmarks.md
   - API reference:
       - reference/cloud.md

@@ -17,6 +17,8 @@ import raggedpc
 from benchmarks.harness import Bench, Peer, expect
 
 MOST_TIME = 1.2
+MOST_EPOCH_TIME = 25
+EPOCH_CLOUD_POINTS = 1024
 NUM_POINTS = 1_000_000
 NUM_TEXT_POINTS = 300_000
 AXES = ("x", "y", "z")
@@ -113,8 +115,31 @@ def compare(bench: Bench, case: Case, path: Path) -> None:
     bench.named("read, bare call").compare(label, ours, [bare], floor=None)
 
 
+def compare_epoch(bench: Bench, path: Path, clouds: int) -> None:
+    """Every cloud once, in a random order, against the whole file at once."""
+    generator = np.random.default_rng(0)
+    points = generator.random((clouds * EPOCH_CLOUD_POINTS, 3), np.float32)
+    splits = np.arange(clouds + 1) * EPOCH_CLOUD_POINTS
+    raggedpc.write(path, raggedpc.RaggedPointCloud(points, splits), overwrite=True)
+    dataset, order = raggedpc.open_dataset(path), generator.permutation(clouds).tolist()
+    whole = Peer(
+        "raggedpc.read",
+        "raggedpc",
+        lambda _: lambda: raggedpc.read(path),
+        lambda count, pc: expect(count == pc.num_points, "the counts differ"),
+    )
+    bench.named("shuffled epoch").compare(
+        f"{clouds:,} clouds",
+        lambda: sum(dataset[cloud].num_points for cloud in order),
+        [whole],
+        floor=1 / MOST_EPOCH_TIME,
+    )
+
+
 def run(bench: Bench) -> None:
     with tempfile.TemporaryDirectory() as folder:
+        for clouds in (1_000, 10_000):
+            compare_epoch(bench, Path(folder, "epoch.parquet"), clouds)
         for case in cases():
             path = Path(folder, case.file)
             raggedpc.write(path, case.cloud)

@@ -7,6 +7,7 @@ from raggedpc._cloud.poisson_sample import PoissonSampleMethods
 from raggedpc._cloud.radius_search import RadiusSearchMethods
 from raggedpc._cloud.sampling import SamplingMethods
 from raggedpc._cloud.spatial import SpatialMethods
+from raggedpc._cloud.tables import TableMethods
 from raggedpc._cloud.trilinear import TrilinearMethods
 from raggedpc._cloud.viewing import ViewingMethods
 from raggedpc._cloud.voxels import VoxelMethods
@@ -22,6 +23,7 @@ class RaggedPointCloud(
     TrilinearMethods,
     SpatialMethods,
     GeometryMethods,
+    TableMethods,
     ViewingMethods,
 ):
     """A batch of point clouds of any sizes, stored end to end.

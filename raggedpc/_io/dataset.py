@@ -57,9 +57,9 @@ def open_dataset(
 class Dataset:
     """The clouds of `read(paths)`, read when they are asked for. See `open_dataset`.
 
-    `len(dataset)` counts clouds: one per file, and all those of a Parquet file. `dataset[i]` is a
-    batch of one cloud, and a slice is a batch of several. It holds no open file, so it pickles,
-    and `torch.utils.data.DataLoader` takes it with `collate_fn=raggedpc.torch.collate`.
+    `len(dataset)` counts clouds: one per file, and all those of a file with several. `dataset[i]`
+    is a batch of one cloud, and a slice is a batch of several. It holds no open file, so it
+    pickles, and `torch.utils.data.DataLoader` takes it with `collate_fn=raggedpc.torch.collate`.
     """
 
     def __init__(
@@ -128,8 +128,15 @@ class Dataset:
     @cached_property
     def _first_clouds(self) -> Array:
         """The number of each file's first cloud, then the number of clouds."""
-        sizes = [len(self._counts_in(path)) if holds_batches(path) else 1 for path in self._paths]
-        return np.cumsum([0, *sizes])
+        return np.cumsum([0, *map(self._clouds_in, self._paths)])
+
+    def _clouds_in(self, path: Location) -> int:
+        try:
+            return len(self._counts_in(path)) if holds_batches(path) else 1
+        except (ValueError, FileNotFoundError):
+            if path.suffix.lower() != ".npy":
+                raise
+            return 1  # Nearly all hold one cloud, and a bad one raises when that is asked for.
 
     def _locate(self, clouds: Sequence[int]) -> list[tuple[int, int]]:
         """Each cloud's file, and its number within that file."""

@@ -19,6 +19,8 @@ _AXES = (
     ("y", "northing", "north", "latitude", "lat"),
     ("z", "elevation", "height", "altitude", "elev", "alt"),
 )
+POINTS_NAMES = ("points", "xyz", "point", "pos", "position", "positions", "coord", "coords")
+"""What one array or column that holds all three axes is called."""
 _INTENSITY = ("intensity", "scalar_intensity")
 COLOR_NAMES = (
     ("red", "green", "blue"),

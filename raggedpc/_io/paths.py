@@ -9,12 +9,14 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeGuard, cast
+from typing import TypeGuard, TypeVar, cast
 
-from raggedpc._io.formats import READ_SUFFIXES
+from raggedpc._io.formats import FIRST_CHOICE_SUFFIXES, READ_SUFFIXES
+from raggedpc._io.scan import warn
 from raggedpc._io.storage import Location, PathLike, StorageOptions, Url, as_location
 
 Paths = PathLike | Iterable[PathLike]
+_File = TypeVar("_File", Path, Url)
 
 
 def is_one_path(paths: Paths) -> TypeGuard[PathLike]:
@@ -42,10 +44,7 @@ def _expand_path(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     if path.is_dir():
-        files = sorted(file for file in path.iterdir() if _is_readable(file) and file.is_file())
-        if not files:
-            raise _empty_folder(path)
-        return files
+        return sorted(_scans_among(path, filter(Path.is_file, path.iterdir())))
     files = sorted(filter(Path.is_file, map(Path, glob.glob(str(path), recursive=True))))
     if not files:
         raise FileNotFoundError(f"{path}: no file has this name or matches it as a pattern")
@@ -65,9 +64,7 @@ def _expand_url(url: Url) -> list[Url]:
             raise
     else:
         children = url.children().items()
-        files = {file for file, is_folder in children if not is_folder and _is_readable(file)}
-        if not files:
-            raise _empty_folder(url)
+        files = set(_scans_among(url, (file for file, is_folder in children if not is_folder)))
     return sorted(files, key=lambda file: file.address.path.split("/"))
 
 
@@ -94,11 +91,17 @@ def _children(folder: Url) -> dict[Url, bool]:
     return {}
 
 
-def _is_readable(file: Location) -> bool:
-    return file.suffix.lower() in READ_SUFFIXES and not file.name.startswith(".")
-
-
-def _empty_folder(folder: Location) -> FileNotFoundError:
-    return FileNotFoundError(
-        f"{folder}: the folder has no file that ends in {', '.join(READ_SUFFIXES)}"
-    )
+def _scans_among(folder: _File, files: Iterable[_File]) -> list[_File]:
+    known = [f for f in files if f.suffix.lower() in READ_SUFFIXES and not f.name.startswith(".")]
+    if not known:
+        raise FileNotFoundError(
+            f"{folder}: the folder has no file that ends in {', '.join(READ_SUFFIXES)}"
+        )
+    others = sorted({file.suffix.lower() for file in known}.difference(FIRST_CHOICE_SUFFIXES))
+    first_choices = [file for file in known if file.suffix.lower() not in others]
+    if first_choices and others:
+        warn(
+            f"{folder}: left out the files that end in {', '.join(others)}, as the folder has "
+            f"other scans; a pattern such as *{others[0]} reads them"
+        )
+    return first_choices or known

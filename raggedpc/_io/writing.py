@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from raggedpc._basics.strings import fixed_widths
 from raggedpc._basics.validation import as_flag
 from raggedpc._cloud.cloud import RaggedPointCloud
+from raggedpc._io.file_per_cloud import folder_suffix, write_folder
 from raggedpc._io.formats import STREAM_SUFFIXES, WRITE_SUFFIXES, format_of, stores_batches
 from raggedpc._io.scan import Array, Batch, Scan, naming
 from raggedpc._io.storage import Location, PathLike, StorageOptions, as_location, atomic_write
@@ -21,10 +22,11 @@ def write(
     path: PathLike,
     pc: RaggedPointCloud,
     *,
+    format: str | None = None,
     overwrite: bool = False,
     storage_options: StorageOptions = None,
 ) -> None:
-    """Write a batch to one file, which appears whole or not at all.
+    """Write a batch to one file, or to a folder with a file per cloud. No file appears in part.
 
     The extension picks the format. .parquet holds any batch with all its attributes and metadata.
     .las, .laz, .ply, .pcd, .bin, .npy, .csv, .tsv, .txt, .asc, .xyz and .pts hold one cloud.
@@ -36,6 +38,9 @@ def write(
         In a folder that exists, or a URL.
     pc : RaggedPointCloud
         On any device.
+    format : str, optional
+        An extension, such as "laz". `path` is then a folder, which is made if need be. Each file
+        is named after its cloud's `source` if all of those differ, and else they are numbered.
     overwrite : bool
         Whether to replace a file that exists.
     storage_options : dict, optional
@@ -60,9 +65,14 @@ def write(
     target, overwrite = as_location(path, storage_options), as_flag(overwrite, "overwrite")
     pc = _on_host(pc, "pc")
     with naming(target):
-        _format_for(target, pc)
-    with atomic_write(target, overwrite=overwrite) as stream:
-        write_to(stream, target, pc)
+        suffix = folder_suffix(path, target, format)
+        if suffix is None:
+            _format_for(target, pc)
+    if suffix is None:
+        with atomic_write(target, overwrite=overwrite) as stream:
+            write_to(stream, target, pc)
+    else:
+        write_folder(target, suffix, pc, write_to, overwrite=overwrite)
 
 
 def write_to(stream: BinaryIO, target: Location, pc: RaggedPointCloud) -> None:
@@ -82,8 +92,8 @@ def _format_for(target: Location, pc: RaggedPointCloud) -> Any:
     module = format_of(target, WRITE_SUFFIXES)
     if len(pc) != 1 and not stores_batches(target):
         raise ValueError(
-            f"this format holds one cloud, but the batch has {len(pc)}; write .parquet, or each "
-            "cloud to a file of its own"
+            f"this format holds one cloud, but the batch has {len(pc)}; write .parquet, or a "
+            f"file per cloud with write(folder, pc, format={target.suffix[1:].lower()!r})"
         )
     return module
 

@@ -17,8 +17,28 @@ from tests.io.support import needs_io_extra, refusal, rich_cloud, saved, sweep
 
 pytestmark = needs_io_extra
 BINARY = ["b.ply", "b.pcd", "compressed.pcd", "b.npy", "b.bin", "b.las", "b.laz", "b.parquet"]
+FOREIGN = ["b.npz", "deflated.npz", "b.h5", "b.feather", "zstd.feather", "table.parquet"]
 TRILLION = 10**12
 FUZZ_ROUNDS = int(os.environ.get("RAGGEDPC_EXAMPLES", "25")) * 8
+
+
+def save_as_other_programs_do(folder):
+    import h5py
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    arrays = {"data": rich_cloud(36).points.reshape(3, 12, 3), "label": np.arange(3)}
+    np.savez(folder / "b.npz", **arrays)
+    np.savez_compressed(folder / "deflated.npz", **arrays)
+    with h5py.File(folder / "b.h5", "w") as file:
+        file.create_dataset("data", data=arrays["data"], compression="gzip")
+        file["label"] = arrays["label"]
+    table = rich_cloud(37, kind=np.full(37, "wall")).to_table()
+    pq.write_table(table, folder / "table.parquet")
+    for name, codec in [("b.feather", None), ("zstd.feather", "zstd")]:
+        options = pa.ipc.IpcWriteOptions(compression=codec)
+        with pa.ipc.new_file(folder / name, table.schema, options=options) as writer:
+            writer.write_table(table)
 
 
 @pytest.fixture(scope="module")
@@ -29,12 +49,13 @@ def files(tmp_path_factory):
         metadata = {"pcd_data": "binary_compressed" if "compressed" in name else "binary"}
         pc = sweep(37) if name == "b.bin" else rich_cloud(37, metadata=metadata)
         raggedpc.write(folder / name, pc)
+    save_as_other_programs_do(folder)
     faces_first = (
         b"ply\nformat binary_big_endian 1.0\nelement face 2\nproperty list uchar int index\n"
         b"element vertex 1\nproperty short x\nproperty short y\nproperty short z\nend_header\n"
     ) + struct.pack(">BiB2i3h", 1, 0, 2, 0, 0, 1, 2, 3)
     return (
-        {name: (folder / name).read_bytes() for name in BINARY}
+        {name: (folder / name).read_bytes() for name in BINARY + FOREIGN}
         | {name: text.encode() for name, text in TEXTS.items()}
         | {"faces.ply": faces_first, "labels": LABELS.encode(), "calibration": CALIBRATION.encode()}
     )
@@ -46,7 +67,7 @@ def test_empty_and_foreign_files(suffix, tmp_path):
     refusal(saved(tmp_path / f"a{suffix}", b"<html>404 Not Found</html>\n" * 33))
 
 
-@pytest.mark.parametrize("name", [*BINARY, "faces.ply"])
+@pytest.mark.parametrize("name", [*BINARY, *FOREIGN, "faces.ply"])
 def test_truncated_files(name, files, tmp_path):
     data = files[name]
     for length in {*range(1, len(data), max(len(data) // 40, 1)), len(data) - 1}:
@@ -111,6 +132,8 @@ LIES = [
     *((name, patched(247, "<Q", TRILLION)) for name in ("b.las", "b.laz")),
     *((name, patched(247, "<Q", 0)) for name in ("b.las", "b.laz")),
     ("b.pcd", replaced("(WIDTH|POINTS) 37", r"\1 30")),
+    ("b.npz", replaced(r"\(3, 12, 3\), \} {12}", f"(3, {TRILLION}, 3), }} ")),
+    ("zstd.feather", patched(lambda data: data.index(b"\x28\xb5\x2f\xfd") - 8, "<q", TRILLION)),
     ("b.las", patched(96, "<I", 2**32 - 1)),
     ("b.las", patched(100, "<I", 2**32 - 1)),
     ("b.las", patched(243, "<I", 2**32 - 1)),
@@ -153,6 +176,11 @@ def test_nothing_is_unpickled(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([[marker] * 3]), allow_pickle=True)
     refusal(tmp_path / "objects.npy")
     refusal(saved(tmp_path / "pickle.npy", pickle.dumps(marker)))
+    np.savez(tmp_path / "objects.npz", points=np.array([[marker] * 3]))
+    refusal(tmp_path / "objects.npz")
+    np.savez(tmp_path / "beside.npz", points=np.zeros((1, 3)), extra=np.array([marker]))
+    with pytest.warns(UserWarning, match="left out the arrays"):
+        raggedpc.read(tmp_path / "beside.npz")
     assert not marker.path.exists()
 
 
@@ -196,7 +224,7 @@ def mutated(data, generator):
     return bytes(data)
 
 
-@pytest.mark.parametrize("name", [*TEXTS, *BINARY, "faces.ply", "labels", "calibration"])
+@pytest.mark.parametrize("name", [*TEXTS, *BINARY, *FOREIGN, "faces.ply", "labels", "calibration"])
 @pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
 def test_fuzzed_files_read_or_raise_value_error(name, files, tmp_path):
     readers = {"labels": raggedpc.read_kitti_boxes, "calibration": raggedpc.read_kitti_calibration}

@@ -93,6 +93,7 @@ def test_a_large_cloud_spans_rows_and_row_groups(tmp_path):
     assert_same(round_trip(tmp_path / "a.parquet", pc), pc)
     file = pq.ParquetFile(tmp_path / "a.parquet")
     assert file.num_row_groups == 3
+    assert file.metadata.row_group(0).column(2).compression == "ZSTD"
     assert file.read(["cloud_id"])["cloud_id"].to_pylist() == [0, 0, 0]
 
 

@@ -33,7 +33,7 @@ def test_files_globs_and_folders(tmp_path):
         (lambda at: raggedpc.read(at), FileNotFoundError, "folder has no file"),
         (lambda at: raggedpc.read([]), ValueError, "paths is empty"),
         (lambda at: raggedpc.read(3), TypeError, "got int"),
-        (lambda at: raggedpc.read(saved(at / "a.e57", "?")), ValueError, "a.e57.*one of .asc"),
+        (lambda at: raggedpc.read(saved(at / "a.dwg", "?")), ValueError, "a.dwg.*one of .*.laz"),
         (lambda at: raggedpc.read(at, columns="xyz"), TypeError, "columns must be a list"),
         (lambda at: raggedpc.read(at, columns=["x"]), ValueError, "at least x, y and z"),
         (lambda at: raggedpc.read(at, attributes=[1]), TypeError, "attributes must be a list"),

@@ -22,7 +22,7 @@ _MODULES = {
     ".csv": "delimited",
     ".las": "las",
     ".laz": "las",
-    ".npy": "npy",
+    ".npy": "arrays.npy",
     ".obj": "obj",
     ".off": "off",
     ".parquet": "parquet",
@@ -33,11 +33,23 @@ _MODULES = {
     ".txt": "delimited",
     ".xyz": "delimited",
 }
+# Such files often lie beside scans, with poses or labels, so a folder gives them only if it has
+# none of the above.
+_SECOND_CHOICES = {
+    ".arrow": "feather",
+    ".feather": "feather",
+    ".h5": "arrays.hdf5",
+    ".hdf5": "arrays.hdf5",
+    ".label": "semantic_kitti",
+    ".npz": "arrays.npz",
+}
 
-READ_SUFFIXES = tuple(_MODULES)
+FIRST_CHOICE_SUFFIXES = tuple(_MODULES)
 WRITE_SUFFIXES = tuple(suffix for suffix in _MODULES if suffix not in (".obj", ".off"))
+_MODULES |= _SECOND_CHOICES
+READ_SUFFIXES = tuple(sorted(_MODULES))
 STREAM_SUFFIXES = (".las", ".laz", ".parquet")
-_BATCH_SUFFIXES = (".parquet",)
+_BATCH_SUFFIXES = (".h5", ".hdf5", ".npy", ".npz", ".parquet")
 
 
 def format_of(path: Location, suffixes: tuple[str, ...] = READ_SUFFIXES) -> ModuleType:

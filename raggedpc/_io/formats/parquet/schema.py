@@ -12,14 +12,13 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from raggedpc._basics.errors import require
 from raggedpc._io.scan import Array, Scan
+from raggedpc._io.tables.columns import arrow
 
 VERSION = 1
 HEADER_KEY = b"raggedpc"
 CLOUD_ID, NUM_POINTS, METADATA = "cloud_id", "num_points", "metadata"
-
-
-def arrow() -> ModuleType:
-    return require("pyarrow", "io")
+# To take one cloud is to decode its row group, so clouds share a group only up to this size.
+SHARED_GROUP_POINTS = 1 << 13
 
 
 def parquet() -> ModuleType:

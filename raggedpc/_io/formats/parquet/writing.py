@@ -12,6 +12,7 @@ import numpy as np
 from raggedpc._io.formats.parquet import metadata, schema
 from raggedpc._io.scan import Array, Batch, Scan
 from raggedpc._io.storage import Location
+from raggedpc._io.tables.columns import arrow
 
 # A row group is what a reader must hold at once. No row is larger than a group.
 _GROUP_POINTS = 1 << 17
@@ -60,7 +61,7 @@ class _Table:
         self._writer = schema.parquet().ParquetWriter(
             stream,
             self._schema,
-            compression="zstd",
+            compression=dict.fromkeys(_leaves(self._fields), "zstd"),
             use_dictionary=[schema.METADATA],
             write_statistics=[schema.CLOUD_ID, schema.NUM_POINTS],
             write_page_checksum=True,
@@ -73,20 +74,20 @@ class _Table:
         piece = np.arange(len(cloud_ids)) - np.repeat(np.cumsum(pieces) - pieces, pieces)
         splits = np.append(row_splits[cloud_ids] + piece * self._group_points, len(scan))
         row_texts = np.where(piece == 0, np.array(texts, object)[cloud_ids], None)  # type: ignore[call-overload]
-        first = 0
+        first, room = 0, min(self._group_points, schema.SHARED_GROUP_POINTS)
         while first < len(cloud_ids):
-            stop = np.searchsorted(splits, splits[first] + self._group_points, side="right") - 1
-            rows = slice(first, int(stop))
+            stop = max(int(np.searchsorted(splits, splits[first] + room, "right")) - 1, first + 1)
+            rows = slice(first, stop)
             group = scan[splits[first] : splits[stop]]
             local_splits = splits[first : stop + 1] - splits[first]
             self._write_group(group, local_splits, cloud_ids[rows], row_texts[rows])
-            first = int(stop)
+            first = stop
 
     def close(self) -> None:
         self._writer.close()
 
     def _write_group(self, scan: Scan, splits: Array, cloud_ids: Array, texts: Array) -> None:
-        pa = schema.arrow()
+        pa = arrow()
         arrays: Mapping[str, Any] = {"points": scan.points, **scan.attributes}
         columns = [
             pa.array(cloud_ids, pa.int64()),
@@ -95,3 +96,9 @@ class _Table:
             pa.array(texts, pa.string()),
         ]
         self._writer.write_table(pa.Table.from_arrays(columns, schema=self._schema))
+
+
+def _leaves(fields: Sequence[schema.Field]) -> list[str]:
+    """Parquet's names for the columns with values. The other two are too short to compress."""
+    lists = [f.column + ".list.element" * (1 + len(f.stored_as[1])) for f in fields]
+    return [*lists, schema.METADATA]

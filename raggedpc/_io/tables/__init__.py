@@ -1,0 +1,1 @@
+"""Tables with a row per point: those of pandas, Polars and Arrow, in memory or in a file."""
