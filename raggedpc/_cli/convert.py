@@ -16,7 +16,7 @@ from raggedpc._cli.steps import Pipeline
 def command(**settings: Any) -> None:
     """Write files in another format.
 
-    INPUTS are files, folders or globs. Run it again to resume: finished files are skipped.
+    INPUTS are files, folders, globs or URLs. Run it again to resume: finished files are skipped.
 
     \b
       raggedpc convert scan.las -o scan.ply

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import click
@@ -14,6 +13,9 @@ import raggedpc
 from raggedpc import RaggedArray, RaggedPointCloud
 from raggedpc._basics.devices import to_host
 from raggedpc._basics.validation import as_number
+from raggedpc._cli import options
+from raggedpc._io import expand_paths
+from raggedpc._io.storage import Location, PathLike, StorageOptions
 from raggedpc.datasets import simulated_lidar
 
 _NUM_SAMPLES = 512
@@ -23,11 +25,18 @@ _REPEATS = 3
 
 
 @click.command("demo")
-@click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("files", nargs=-1, type=options.PathOrUrl(exists=True, dir_okay=False))
 @click.option("--radius", default=0.1, help="Radius of the neighbour search.")
 @click.option("--spacing", default=0.3, help="Least distance between Poisson samples.")
 @click.option("--backend", type=click.Choice(["numba", "numpy", "cuda"]), default="numba")
-def command(files: tuple[Path, ...], radius: float, spacing: float, backend: str) -> None:
+@options.storage_options
+def command(
+    files: tuple[PathLike, ...],
+    radius: float,
+    spacing: float,
+    backend: str,
+    storage_options: StorageOptions,
+) -> None:
     """Run radius search, Poisson sampling and RoI pooling on a batch.
 
     Each of FILES, such as a KITTI .bin sweep, is one cloud. Without files the batch is two
@@ -35,7 +44,9 @@ def command(files: tuple[Path, ...], radius: float, spacing: float, backend: str
     """
     as_number(radius, "--radius", sign="non-negative")
     as_number(spacing, "--spacing", sign="positive")
-    names, clouds, boxes = _from_files(files) if files else _simulated()
+    names, clouds, boxes = (
+        _from_files(expand_paths(files, storage_options)) if files else _simulated()
+    )
     sizes = {"points": clouds.counts, "boxes": boxes.counts}
     if backend == "cuda":
         try:
@@ -67,7 +78,7 @@ def _simulated() -> tuple[list[str], RaggedPointCloud, RaggedArray]:
     return names, scene.clouds, scene.boxes
 
 
-def _from_files(files: Sequence[Path]) -> tuple[list[str], RaggedPointCloud, RaggedArray]:
+def _from_files(files: Sequence[Location]) -> tuple[list[str], RaggedPointCloud, RaggedArray]:
     clouds = raggedpc.read(list(files), attributes=[])  # so that any formats mix
     click.echo("Data: your files. No labels are read: car-sized boxes are laid over the points.")
     names = [file.name for file in files]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import click
@@ -15,6 +14,7 @@ from raggedpc._basics.warning_log import recorded_warnings
 from raggedpc._cli import options, report
 from raggedpc._io import expand_paths, read_chunks, summarize
 from raggedpc._io.formats import holds_batches
+from raggedpc._io.storage import Location, StorageOptions
 from raggedpc._types.summaries import counted, extremes
 
 _CHUNK_POINTS = 1 << 20
@@ -26,16 +26,22 @@ _WKT_NAME = re.compile(r'\s*\w+\s*\[\s*"([^"]+)"')
 @options.inputs
 @click.option("--header-only", is_flag=True, help="Give what headers claim, and read no points.")
 @options.columns
+@options.storage_options
 @options.as_json
 def command(
-    inputs: Sequence[str], header_only: bool, columns: list[str] | None, as_json: bool
+    inputs: Sequence[str],
+    header_only: bool,
+    columns: list[str] | None,
+    storage_options: StorageOptions,
+    as_json: bool,
 ) -> None:
     """Show the counts, bounds, attributes and CRS of files.
 
-    INPUTS are files, folders or globs. Every point is read, so a damaged file is found.
+    INPUTS are files, folders, globs or URLs.
+    Every point is read, so a damaged file is found.
     """
     with report.errors_with_flags():
-        paths = dict.fromkeys(path.absolute() for path in expand_paths(inputs))
+        paths = dict.fromkeys(path.absolute() for path in expand_paths(inputs, storage_options))
     entries = []
     with report.progress(len(paths)) as bar:
         for path in paths:
@@ -51,7 +57,7 @@ def command(
     report.finish(entries, totals, _lines(good, totals), as_json)
 
 
-def _entry(path: Path, columns: list[str] | None, header_only: bool) -> report.Entry:
+def _entry(path: Location, columns: list[str] | None, header_only: bool) -> report.Entry:
     facts, error = dict.fromkeys(_FACTS), None
     with recorded_warnings() as warnings:
         try:
@@ -61,14 +67,14 @@ def _entry(path: Path, columns: list[str] | None, header_only: bool) -> report.E
     return {"path": str(path), **facts, **report.problems(path, error, map(str, warnings))}
 
 
-def _claims(path: Path, columns: list[str] | None) -> dict[str, Any]:
+def _claims(path: Location, columns: list[str] | None) -> dict[str, Any]:
     summary = summarize(path, columns=columns)
     box = summary.bounds
     bounds = box.tolist() if box is not None and np.isfinite(box).all() else None
     return {"clouds": len(summary.counts), "points": summary.num_points, "bounds": bounds}
 
 
-def _measure(path: Path, columns: list[str] | None) -> dict[str, Any]:
+def _measure(path: Location, columns: list[str] | None) -> dict[str, Any]:
     clouds = len(summarize(path).counts) if holds_batches(path) else 1
     facts: dict[str, Any] = {"clouds": clouds, "points": 0}
     low, high, systems = np.full(3, np.inf), np.full(3, -np.inf), set()

@@ -2,19 +2,39 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from raggedpc._io import WRITE_SUFFIXES
+from raggedpc._io.storage import StorageOptions, Url, as_location
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def _names(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _json_object(ctx: click.Context, param: click.Parameter, text: str | None) -> StorageOptions:
+    if text is None:
+        return None
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    # Without the text, which may hold credentials.
+    raise click.BadParameter("""must be a JSON object, such as '{"anon": true}'""")
+
+
+class PathOrUrl(click.Path):
+    """A URL is left as it is, and checked when it is used."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        location = as_location(value)
+        return value if isinstance(location, Url) else super().convert(location, param, ctx)
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -33,6 +53,12 @@ columns = click.option(
     callback=_names,
     help="Names for the columns of files that have no header. _ leaves one out.",
 )
+storage_options = click.option(
+    "--storage-options",
+    metavar="JSON",
+    callback=_json_object,
+    help="""For URLs: the arguments of their fsspec file system, such as '{"anon": true}'.""",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Report as JSON on standard output.")
 writing = together(
     inputs,
@@ -41,7 +67,7 @@ writing = together(
         "--output",
         required=True,
         metavar="PATH",
-        help="A folder, for a file per input, or one file with a format's extension.",
+        help="A folder, for a file per input, or one file with a format's extension. May be a URL.",
     ),
     click.option(
         "--format",
@@ -51,7 +77,7 @@ writing = together(
     ),
     click.option(
         "--relative-to",
-        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        type=PathOrUrl(exists=True, file_okay=False),
         metavar="FOLDER",
         help="Keep the inputs' subfolders below this one.",
     ),
@@ -70,5 +96,6 @@ writing = together(
         help="Work on N files at once, in processes on this machine.",
     ),
     click.option("--scheduler", metavar="ADDRESS", help="Work on a running Dask cluster."),
+    storage_options,
     as_json,
 )

@@ -62,7 +62,8 @@ def _parse(option: _StepOption, text: str, ctx: click.Context) -> Step:
 def command(steps: list[Step], device: str, **settings: Any) -> None:
     """Run steps such as cropping, thinning and normals on files.
 
-    INPUTS are files, folders or globs. Steps run in the order given, and may repeat. Their
+    INPUTS are files, folders, globs or URLs.
+    Steps run in the order given, and may repeat. Their
     settings follow their values, after commas. Run it again to resume: finished files are skipped.
 
     \b

@@ -7,13 +7,13 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import click
 from tqdm import tqdm
 
 from raggedpc._basics.errors import USER_ERRORS
+from raggedpc._io.storage import Location
 from raggedpc._types.display import printable
 from raggedpc._types.summaries import counted
 
@@ -57,7 +57,7 @@ def progress(total: int) -> tqdm[Any]:
     return tqdm(total=total, unit="file", disable=None, leave=False, dynamic_ncols=True)
 
 
-def problems(path: Path, error: str | None, warnings: Iterable[str]) -> dict[str, Any]:
+def problems(path: Location, error: str | None, warnings: Iterable[str]) -> dict[str, Any]:
     """The part of an entry that every command has."""
     return {
         "error": error and with_flags(error.removeprefix(f"{path}: ")),

@@ -8,7 +8,6 @@ import signal
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import click
@@ -17,6 +16,7 @@ import raggedpc
 from raggedpc._cli import report
 from raggedpc._cli.steps import Pipeline
 from raggedpc._io import READ_SUFFIXES, WRITE_SUFFIXES, Outcome, process_files, process_into_file
+from raggedpc._io.storage import Location, PathLike, StorageOptions, Url, as_location
 
 _STATUSES = ("written", "skipped", "failed")
 
@@ -27,21 +27,27 @@ def run(
     inputs: Sequence[str],
     output: str,
     file_format: str | None,
-    relative_to: Path | None,
+    relative_to: PathLike | None,
     overwrite: bool,
     columns: list[str] | None,
     attributes: list[str] | None,
     workers: int | None,
     scheduler: str | None,
+    storage_options: StorageOptions,
     as_json: bool,
 ) -> None:
     if scheduler == "":
         raise click.UsageError("--scheduler is empty; give an address such as tcp://host:8786")
     if workers and scheduler:
         raise click.UsageError("--workers starts a cluster and --scheduler joins one; give one")
-    process = _destination(output, file_format, relative_to)
+    if not output:
+        raise click.UsageError("--output is empty; give . for the current folder")
     with report.errors_with_flags():
-        dataset = raggedpc.open_dataset(inputs, columns=columns, attributes=attributes)
+        target = as_location(output, storage_options, name="--output")
+        process = _destination(target, output.endswith(("/", os.sep)), file_format, relative_to)
+        dataset = raggedpc.open_dataset(
+            inputs, columns=columns, attributes=attributes, storage_options=storage_options
+        )
         with (
             _executor(workers, scheduler) as executor,
             report.progress(len({*dataset.paths})) as bar,
@@ -49,7 +55,7 @@ def run(
             outcomes = process(
                 pipeline,
                 dataset,
-                output,
+                target,
                 recipe=[str(step) for step in pipeline.steps],
                 overwrite=overwrite,
                 executor=executor,
@@ -65,12 +71,14 @@ def run(
     report.finish([_entry(each) for each in outcomes], totals, [summary.format(**totals)], as_json)
 
 
-def _destination(output: str, file_format: str | None, relative_to: Path | None) -> Any:
+def _destination(
+    output: Location, ends_in_slash: bool, file_format: str | None, relative_to: PathLike | None
+) -> Any:
     """`process_files` or `process_into_file`, by what `output` names."""
-    if not output:
-        raise click.UsageError("--output is empty; give . for the current folder")
-    suffix = Path(output).suffix.lower()
-    is_folder = os.path.isdir(output) or output.endswith(("/", os.sep))
+    suffix = output.suffix.lower()
+    if isinstance(output, Url):
+        output.require_write_access()
+    is_folder = ends_in_slash or output.is_dir()
     # Extensions that people expect, which must not quietly become a folder of Parquet files.
     if not is_folder and suffix[1:2].isalpha() and suffix not in WRITE_SUFFIXES:
         reads = ", which is only read" if suffix in READ_SUFFIXES else ""

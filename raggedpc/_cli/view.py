@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from raggedpc._basics.errors import require
 from raggedpc._basics.warning_log import recorded_warnings
 from raggedpc._cli import options, report
 from raggedpc._io import atomic_write, expand_paths, read_chunks, summarize
+from raggedpc._io.storage import Location, PathLike, StorageOptions, as_location, exists
 from raggedpc._types.display import printable
 from raggedpc._types.summaries import counted, file_name
 from raggedpc._viz import colors, interactive, page, placement, scene
@@ -31,7 +31,7 @@ _CHUNK_POINTS = 1_000_000
 @click.option(
     "-o",
     "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=options.PathOrUrl(dir_okay=False),
     help="The page to write.  [default: the first file's name with .html, in this folder]",
 )
 @click.option("--color", help="An attribute, cloud, x, y or z.  [default: colors, else height]")
@@ -47,10 +47,11 @@ _CHUNK_POINTS = 1_000_000
 @click.option("--max-points", type=click.IntRange(1), default=1_000_000, help="Thin to this many.")
 @click.option("--max-clouds", type=click.IntRange(1), default=64, help="Draw the first this many.")
 @options.columns
+@options.storage_options
 @click.option("--overwrite", is_flag=True, help="Replace the page if it exists.")
 def command(
     files: tuple[str, ...],
-    output: Path | None,
+    output: PathLike | None,
     color: str | None,
     cmap: str | None,
     up: str,
@@ -59,15 +60,17 @@ def command(
     max_points: int,
     max_clouds: int,
     columns: list[str] | None,
+    storage_options: StorageOptions,
     overwrite: bool,
 ) -> None:
     """Write FILES as one HTML page with a 3D view, which works offline.
 
-    FILES may be globs and folders, in any mix of formats. Large files are thinned as they are read.
+    FILES may be globs, folders and URLs, in any mix of formats.
+    Large files are thinned as they are read.
     """
     require("k3d", "viz")
-    paths = expand_paths(files)
-    output = output or Path(paths[0].name).with_suffix(".html")
+    paths = expand_paths(files, storage_options)
+    output = as_location(output or Path(paths[0].name).with_suffix(".html"), storage_options)
     _require_free(output, overwrite)
     with _in_command_terms(), atomic_write(output, overwrite=overwrite) as stream:
         counts = [summarize(path, columns=columns).counts for path in paths]
@@ -87,7 +90,7 @@ def command(
         summary += f", thinned to {batch.num_points:,} (see --max-points)"
     if len(panels) < drawn.num_clouds:
         summary += f". {drawn.omission[:-1]} (see --max-clouds)"
-    click.echo(f"Wrote {click.format_filename(output)}: {summary}. Open it in a browser.")
+    click.echo(f"Wrote {click.format_filename(str(output))}: {summary}. Open it in a browser.")
 
 
 @contextlib.contextmanager
@@ -102,10 +105,10 @@ def _in_command_terms() -> Iterator[None]:
         click.echo(printable(f"Warning: {report.with_flags(warning)}"), err=True)
 
 
-def _require_free(output: Path, overwrite: bool) -> None:
+def _require_free(output: Location, overwrite: bool) -> None:
     if output.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"--output must end in .html, got {output}")
-    if os.path.lexists(output) and not overwrite:
+    if exists(output) and not overwrite:
         raise FileExistsError(f"{output} exists; pass --overwrite to replace it, or another -o")
 
 
@@ -117,7 +120,7 @@ def _attributes_for(color: str | None) -> list[str] | None:
 
 
 def _clouds(
-    paths: list[Path],
+    paths: list[Location],
     counts: list[tuple[int, ...]],
     columns: list[str] | None,
     attributes: list[str] | None,

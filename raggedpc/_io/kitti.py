@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, cast, overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from raggedpc._io import text
-from raggedpc._io.paths import Paths, is_one_path
+from raggedpc._io.paths import Paths, file_or_files
 from raggedpc._io.scan import naming
-from raggedpc._io.storage import PathLike, as_location
+from raggedpc._io.storage import Location, PathLike, StorageOptions
 from raggedpc._types.ragged_array import RaggedArray
 
 # After the class name, a label has h, w, l, x, y, z, ry from its eighth value on.
@@ -23,22 +23,30 @@ _LIDAR_TO_CAMERA = ("Tr_velo_to_cam", "Tr_velo_cam")
 
 
 @overload
-def read_kitti_boxes(path: PathLike) -> tuple[NDArray[np.float64], list[str]]: ...  # type: ignore[overload-overlap]
+def read_kitti_boxes(  # type: ignore[overload-overlap]
+    path: PathLike, *, storage_options: StorageOptions = None
+) -> tuple[NDArray[np.float64], list[str]]: ...
 @overload
-def read_kitti_boxes(path: Iterable[PathLike]) -> tuple[RaggedArray, list[str]]: ...
-def read_kitti_boxes(path: Paths) -> tuple[Any, list[str]]:
+def read_kitti_boxes(
+    path: Iterable[PathLike], *, storage_options: StorageOptions = None
+) -> tuple[RaggedArray, list[str]]: ...
+def read_kitti_boxes(
+    path: Paths, *, storage_options: StorageOptions = None
+) -> tuple[Any, list[str]]:
     """Read the boxes of a KITTI label file, with their class names.
 
     Parameters
     ----------
-    path : path, or a list of paths
+    path : path, URL, glob, or a list of these
         A file of `label_2`, or of detections with a score at the end of each line.
+    storage_options : dict, optional
+        As for `read`.
 
     Returns
     -------
     boxes : (M, 7) float64
         x, y, z, h, w, l, ry in the rectified camera frame, for `convention="kitti_camera"`.
-        `DontCare` lines are not boxes. An empty file gives none. A list of paths gives a
+        `DontCare` lines are not boxes. An empty file gives none. A list or a glob gives a
         `RaggedArray` with a row per file.
     names : list of str
         Each box's class, such as "Car".
@@ -58,16 +66,16 @@ def read_kitti_boxes(path: Paths) -> tuple[Any, list[str]]:
     >>> boxes.tolist(), names
     ([[2.0, 1.7, 20.0, 1.5, 1.6, 3.9, 0.1]], ['Car'])
     """
-    if is_one_path(path):
-        return _read_labels(path)
-    files = [_read_labels(each) for each in cast("Iterable[PathLike]", path)]
+    found = file_or_files(path, storage_options)
+    if not isinstance(found, list):
+        return _read_labels(found)
+    files = [_read_labels(each) for each in found]
     boxes = np.concatenate([np.empty((0, 7)), *(own for own, _ in files)])
     counts = np.array([len(own) for own, _ in files], np.int64)
     return RaggedArray.from_counts(boxes, counts), [name for _, names in files for name in names]
 
 
-def _read_labels(path: PathLike) -> tuple[NDArray[np.float64], list[str]]:
-    file = as_location(path)
+def _read_labels(file: Location) -> tuple[NDArray[np.float64], list[str]]:
     boxes, names = [], []
     with naming(file):
         lines = text.read_lines(file)
@@ -85,17 +93,21 @@ def _read_labels(path: PathLike) -> tuple[NDArray[np.float64], list[str]]:
     return np.array(boxes, np.float64).reshape(-1, 7), names
 
 
-def read_kitti_calibration(path: Paths) -> NDArray[np.float64]:
+def read_kitti_calibration(
+    path: Paths, *, storage_options: StorageOptions = None
+) -> NDArray[np.float64]:
     """Read the matrix that takes a KITTI sweep into the frame of its labels.
 
     Parameters
     ----------
-    path : path, or a list of paths
+    path : path, URL, glob, or a list of these
         A file of `calib`.
+    storage_options : dict, optional
+        As for `read`.
 
     Returns
     -------
-    (4, 4) float64, or (B, 4, 4) for a list
+    (4, 4) float64, or (B, 4, 4) for a list or a glob
         `R0_rect @ Tr_velo_to_cam`, from the LiDAR to the rectified camera, for `pc.transform`.
 
     Raises
@@ -114,15 +126,13 @@ def read_kitti_calibration(path: Paths) -> NDArray[np.float64]:
     >>> (matrix @ [10, 0, 0, 1]).tolist()
     [0.0, 0.0, 10.0, 1.0]
     """
-    if is_one_path(path):
-        return _read_calibration(path)
-    return np.array(
-        [_read_calibration(each) for each in cast("Iterable[PathLike]", path)], np.float64
-    ).reshape(-1, 4, 4)
+    found = file_or_files(path, storage_options)
+    if not isinstance(found, list):
+        return _read_calibration(found)
+    return np.array([_read_calibration(each) for each in found], np.float64).reshape(-1, 4, 4)
 
 
-def _read_calibration(path: PathLike) -> NDArray[np.float64]:
-    file = as_location(path)
+def _read_calibration(file: Location) -> NDArray[np.float64]:
     with naming(file):
         lines = [line.replace(":", " ").split() for line in text.read_lines(file)]
         return _matrix(lines, _RECTIFICATION, 3) @ _matrix(lines, _LIDAR_TO_CAMERA, 4)

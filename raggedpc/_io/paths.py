@@ -40,6 +40,19 @@ def expand_paths(paths: Paths, storage_options: StorageOptions = None) -> list[L
     return files
 
 
+def file_or_files(paths: Paths, storage_options: StorageOptions) -> Location | list[Location]:
+    """One file for its name. For a glob or a list, a list, whatever its length."""
+
+    def named_by(path: PathLike) -> list[Location]:
+        location = as_location(path, storage_options)
+        return expand_paths(location) if glob.has_magic(str(location)) else [location]
+
+    if is_one_path(paths):
+        files = named_by(paths)
+        return files[0] if files == [as_location(paths)] else files
+    return [file for path in cast("Iterable[PathLike]", paths) for file in named_by(path)]
+
+
 def _expand_path(path: Path) -> list[Path]:
     if path.is_file():
         return [path]

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from raggedpc._io import Dataset, Outcome, process_files
 from raggedpc._io.paths import Paths
 from raggedpc._io.scan import warn
-from raggedpc._io.storage import PathLike
+from raggedpc._io.storage import Location, PathLike, StorageOptions, as_location
 from raggedpc.distributed._cluster import Function, check_function, connect
 from raggedpc.distributed._executor import FileExecutor
-from raggedpc.distributed._output import as_named_path
 from raggedpc.distributed._survey import as_dataset
 
 # The error's message lists this many files.
@@ -32,7 +30,7 @@ class FailedFilesError(RuntimeError):
 
     __module__ = "raggedpc.distributed"
 
-    def __init__(self, failures: Mapping[Path, str], outputs: Sequence[Path]) -> None:
+    def __init__(self, failures: Mapping[Location, str], outputs: Sequence[Location]) -> None:
         super().__init__(failures, outputs)
         self.failures, self.outputs = dict(failures), list(outputs)
 
@@ -55,7 +53,8 @@ def map_clouds(
     suffix: str = ".parquet",
     relative_to: PathLike | None = None,
     recipe: str | None = None,
-) -> list[Path]:
+    storage_options: StorageOptions = None,
+) -> list[Location]:
     """Apply a function to each file of a dataset, and write a file for each into a folder.
 
     Parameters
@@ -63,8 +62,8 @@ def map_clouds(
     function : callable
         From a batch, which holds one file's clouds, to a batch. It may be called more than once
         for a file.
-    dataset : Dataset, or a path, glob, folder or list of these
-    output : path
+    dataset : Dataset, or a path, URL, glob, folder or list of these
+    output : path or URL
         A folder, which is made if need be. Each file in it appears whole or not at all.
     client : dask.distributed.Client or str, optional
         A client or a scheduler's address. By default a local cluster is started and stopped.
@@ -77,11 +76,14 @@ def map_clouds(
     recipe : str, optional
         Your name for what `function` does, such as "thin v2". A later call with the same recipe
         skips the outputs that are finished, unless their inputs have changed.
+    storage_options : dict, optional
+        As for `read`, and used for every URL. A Dataset keeps its own.
 
     Returns
     -------
     list of Path
-        The outputs, in the order of the inputs.
+        The outputs, in the order of the inputs. For URLs, objects that print as them and that
+        `read` takes.
 
     Raises
     ------
@@ -99,7 +101,10 @@ def map_clouds(
         )
     """
     check_function(function)
-    dataset, folder = as_dataset(dataset), as_named_path(output, "output")
+    dataset = as_dataset(dataset, storage_options)
+    folder = as_location(output, storage_options, name="output")
+    if relative_to is not None:
+        relative_to = as_location(relative_to, name="relative_to")
     if not isinstance(recipe, str | None):
         raise TypeError(f"recipe must be a string that names what function does, got {recipe!r}")
     with connect(client) as connected, FileExecutor(connected) as executor:
@@ -119,7 +124,7 @@ def map_clouds(
     return _outputs(outcomes)
 
 
-def _outputs(outcomes: Sequence[Outcome]) -> list[Path]:
+def _outputs(outcomes: Sequence[Outcome]) -> list[Location]:
     outputs = [outcome.output for outcome in outcomes if outcome.status != "failed"]
     failed = [outcome for outcome in outcomes if outcome.status == "failed"]
     if failed:
@@ -129,5 +134,5 @@ def _outputs(outcomes: Sequence[Outcome]) -> list[Path]:
     return outputs
 
 
-def _naming(path: Path, reason: str) -> str:
+def _naming(path: Location, reason: str) -> str:
     return reason if str(path) in reason else f"{path}: {reason}"

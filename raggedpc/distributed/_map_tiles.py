@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from raggedpc._basics.validation import as_number
 from raggedpc._io import Dataset
 from raggedpc._io.paths import Paths
 from raggedpc._io.scan import Array, Scan, join
-from raggedpc._io.storage import PathLike
+from raggedpc._io.storage import Location, PathLike, StorageOptions
 from raggedpc.distributed._cluster import Function, Workers, check_function, connect
 from raggedpc.distributed._output import Output
 from raggedpc.distributed._rows import (
@@ -28,7 +27,7 @@ from raggedpc.distributed._rows import (
     one_point_like,
     union,
 )
-from raggedpc.distributed._scratch import Piece, PieceWriter, discarding, scratch_folder
+from raggedpc.distributed._scratch import Piece, PieceWriter, discarding, read_each, scratch_folder
 from raggedpc.distributed._shuffle import collect, fill_tiles, read_all, to_blocks
 from raggedpc.distributed._survey import INDEX, Survey, as_dataset, load
 from raggedpc.distributed._tiling import Squares, Tile, check_tile_size, reach_of
@@ -44,7 +43,8 @@ def map_tiles(
     client: Any = None,
     overwrite: bool = False,
     scratch: PathLike | None = None,
-) -> Path:
+    storage_options: StorageOptions = None,
+) -> Location:
     """Apply a function to a survey tile by tile, and write the results as one cloud.
 
     The survey is the points of all the files, end to end. If what `function` does with a point
@@ -57,9 +57,9 @@ def map_tiles(
         From a batch of one cloud, a tile with its halo in the survey's order, to a batch of one
         cloud. The input has one more attribute, `survey_index`, by which results for the halo are
         told apart and left out. It may be called more than once for a tile.
-    paths : path, glob, folder, a list of these, or Dataset
+    paths : path, URL, glob, folder, a list of these, or Dataset
         Use `open_dataset` to name columns or to pick attributes.
-    output : path
+    output : path or URL
         One file, which appears whole or not at all. .parquet, .las and .laz are written as a
         stream; any other format must fit in the caller's memory.
     tile_size : float
@@ -70,13 +70,15 @@ def map_tiles(
         A client or a scheduler's address. By default a local cluster is started and stopped.
     overwrite : bool
         Whether to replace an output that exists.
-    scratch : path, optional
+    scratch : path or URL, optional
         A folder for temporary files that all workers can reach. By default the output's.
+    storage_options : dict, optional
+        As for `read`, and used for every URL. A Dataset keeps its own.
 
     Returns
     -------
     Path
-        The output.
+        The output. For a URL, an object that prints as it and that `read` takes.
 
     Raises
     ------
@@ -98,7 +100,8 @@ def map_tiles(
     tile_size = as_number(tile_size, "tile_size", sign="positive")
     halo = as_number(halo, "halo", sign="non-negative")
     check_tile_size(tile_size, halo, "halo")
-    dataset, target = as_dataset(paths), Output(output, overwrite, scratch)
+    dataset = as_dataset(paths, storage_options)
+    target = Output(output, overwrite, scratch, storage_options)
     with scratch_folder(target.scratch) as folder, connect(client) as connected:
         workers = Workers(connected)
         survey = load(dataset, workers, folder)
@@ -134,7 +137,7 @@ class _Job:
     form: Scan
     starts: Array
     reach: float
-    folder: Path
+    folder: Location
 
     def apply(self, tile: Tile, pieces: Sequence[Piece]) -> _Result:
         """Call the function, and store what it makes of the tile's own points."""
@@ -205,7 +208,7 @@ def _output_form(results: Sequence[_Result], survey: Survey) -> Scan:
 
 
 def _merge(form: Scan, pieces: Sequence[Piece]) -> Scan:
-    rows = join([cast(piece.read(), form) for piece in pieces])
+    rows = join([cast(part, form) for part in read_each(pieces)])
     order = np.argsort(rows.attributes[INDEX], kind="stable")
     return Scan(rows.points, {name: rows.attributes[name] for name in form.attributes}).take(order)
 

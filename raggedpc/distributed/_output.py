@@ -3,23 +3,34 @@
 from __future__ import annotations
 
 import itertools
-import os
 from collections.abc import Iterable
-from pathlib import Path
 
 from raggedpc._basics.validation import as_flag
 from raggedpc._io import STREAM_SUFFIXES, WRITE_SUFFIXES, stream_writer, write
 from raggedpc._io.bulk.jobs import require_writer
 from raggedpc._io.scan import Array, Scan, join
-from raggedpc._io.storage import PathLike, as_location, require_writable
+from raggedpc._io.storage import (
+    Location,
+    PathLike,
+    StorageOptions,
+    Url,
+    as_location,
+    require_writable,
+)
 from raggedpc.distributed._rows import as_cloud
 
 
 class Output:
     """A path that is checked now, before the work, and written at the end."""
 
-    def __init__(self, output: PathLike, overwrite: bool, scratch: PathLike | None) -> None:
-        self.path = as_named_path(output, "output")
+    def __init__(
+        self,
+        output: PathLike,
+        overwrite: bool,
+        scratch: PathLike | None,
+        storage_options: StorageOptions,
+    ) -> None:
+        self.path = as_location(output, storage_options, name="output")
         self._overwrite = as_flag(overwrite, "overwrite")
         if self.path.suffix.lower() not in WRITE_SUFFIXES:
             raise ValueError(
@@ -28,11 +39,15 @@ class Output:
             )
         require_writable(self.path, self._overwrite)
         require_writer(self.path.suffix)
-        self.scratch = self.path.parent if scratch is None else as_named_path(scratch, "scratch")
-        if not self.scratch.is_dir():
+        self.scratch = self.path.parent
+        if scratch is not None:
+            self.scratch = as_location(scratch, storage_options, name="scratch")
+        if isinstance(self.scratch, Url):
+            self.scratch.require_write_access()
+        elif not self.scratch.is_dir():
             raise FileNotFoundError(f"scratch must be a folder that exists, got {str(scratch)!r}")
 
-    def write(self, form: Scan, blocks: Iterable[Scan], bounds: Array | None) -> Path:
+    def write(self, form: Scan, blocks: Iterable[Scan], bounds: Array | None) -> Location:
         """Write one cloud with the dtypes and metadata of `form`, even if there is no block."""
         if self.path.suffix.lower() in STREAM_SUFFIXES:
             with stream_writer(self.path, overwrite=self._overwrite, bounds=bounds) as append:
@@ -41,9 +56,3 @@ class Output:
         else:
             write(self.path, as_cloud(join([form, *blocks]), form), overwrite=self._overwrite)
         return self.path
-
-
-def as_named_path(path: PathLike, name: str) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"{name} must be a str or a Path, got {type(path).__name__}")
-    return as_location(path)

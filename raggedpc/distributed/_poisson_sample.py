@@ -12,7 +12,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,9 +21,10 @@ from raggedpc._basics.validation import as_number
 from raggedpc._io import Dataset
 from raggedpc._io.paths import Paths
 from raggedpc._io.scan import Array, Scan
-from raggedpc._io.storage import PathLike
+from raggedpc._io.storage import Location, PathLike, StorageOptions
 from raggedpc.distributed._cluster import Workers, connect
 from raggedpc.distributed._output import Output
+from raggedpc.distributed._poisson_in_tile import covered, decide
 from raggedpc.distributed._scratch import Piece, PieceWriter, discarding, scratch_folder
 from raggedpc.distributed._shuffle import (
     Share,
@@ -37,7 +37,6 @@ from raggedpc.distributed._shuffle import (
 )
 from raggedpc.distributed._survey import INDEX, Block, Survey, as_dataset, load
 from raggedpc.distributed._tiling import Balanced, Squares, Tile, Tiling, check_tile_size, reach_of
-from raggedpc.distributed._verdicts import covered, decide
 
 # A tile of this many points takes a few hundred megabytes, and dwarfs the cost of its task.
 _MOST_TILE_POINTS = 1_000_000
@@ -55,7 +54,8 @@ def poisson_sample(
     client: Any = None,
     overwrite: bool = False,
     scratch: PathLike | None = None,
-) -> Path:
+    storage_options: StorageOptions = None,
+) -> Location:
     """Thin a survey so that no two points are closer than `radius`, and write it as one cloud.
 
     The survey is the points of all the files, end to end, and a point's priority follows from its
@@ -64,9 +64,9 @@ def poisson_sample(
 
     Parameters
     ----------
-    paths : path, glob, folder, a list of these, or Dataset
+    paths : path, URL, glob, folder, a list of these, or Dataset
         Use `open_dataset` to name columns or to pick attributes.
-    output : path
+    output : path or URL
         One file, which appears whole or not at all. .parquet, .las and .laz are written as a
         stream; any other format must fit in the caller's memory.
     radius : float
@@ -76,13 +76,13 @@ def poisson_sample(
     tile_size : float, optional
         The side of square tiles in x and y. By default tiles follow the density, and hold up to
         about a million points each.
-    client, overwrite, scratch
+    client, overwrite, scratch, storage_options
         As for `map_tiles`.
 
     Returns
     -------
     Path
-        The output.
+        The output. For a URL, an object that prints as it and that `read` takes.
 
     Raises
     ------
@@ -101,7 +101,8 @@ def poisson_sample(
     if tile_size is not None:
         tile_size = as_number(tile_size, "tile_size", sign="positive")
         check_tile_size(tile_size, radius, "radius")
-    dataset, target = as_dataset(paths), Output(output, overwrite, scratch)
+    dataset = as_dataset(paths, storage_options)
+    target = Output(output, overwrite, scratch, storage_options)
     with scratch_folder(target.scratch) as folder, connect(client) as connected:
         workers = Workers(connected)
         survey = load(dataset, workers, folder)
@@ -137,7 +138,7 @@ class _Job:
     seed: int
     tiling: Tiling
     starts: Array
-    folder: Path
+    folder: Location
 
     def play(self, tile: Tile, undecided: Sequence[Piece], kept_nearby: Sequence[Piece]) -> _Report:
         rows = _each_once(read_all(undecided))

@@ -1,4 +1,4 @@
-"""Rows that wait on disk between two stages, so that no worker has to hold or keep them.
+"""Rows that wait in files between two stages, so that no worker has to hold or keep them.
 
 Every attempt at a task writes a file with a new name, and only the attempt that finishes tells
 anyone that name. So a task that is cut short or runs twice does no harm.
@@ -7,28 +7,29 @@ anyone that name. So a task that is cut short or runs twice does no harm.
 from __future__ import annotations
 
 import math
-import os
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from raggedpc._io.bulk.staging import staging_in
+from raggedpc._io.bulk.staging import require_visible, staging_in
 from raggedpc._io.scan import Scan
+from raggedpc._io.storage import Location, Url, map_overlapped, new_file, open_range
 
 _POINTS = "points"  # no attribute can have this name
-_SHARED = "the caller and all workers must see the inputs and the scratch folder at the same paths"
 
 
 @contextmanager
-def scratch_folder(parent: Path) -> Iterator[Path]:
-    """A new hidden folder in `parent`, removed when the block ends or else by the next run."""
+def scratch_folder(parent: Location) -> Iterator[Location]:
+    """A new hidden folder in `parent`, removed when the block ends or else by a later run."""
     with staging_in(parent.absolute()) as staging:
+        if isinstance(staging, Url):
+            yield staging
+            return
         folder = staging / "scratch"
         folder.mkdir()
         try:
@@ -49,42 +50,41 @@ class Column(NamedTuple):
 class Piece:
     """Some rows in a scratch file, column after column."""
 
-    path: str
+    path: Location
     offset: int
     count: int
     columns: tuple[Column, ...]
 
     def read(self) -> Scan:
         arrays = {}
-        with open(self.path, "rb") as stream:
-            stream.seek(self.offset)
-            for name, dtype, shape in self.columns:
-                data = np.empty(self.count * math.prod(shape) * dtype.itemsize, np.uint8)
-                if stream.readinto(data.data) != len(data):
+        sizes = [self.count * math.prod(shape) * dtype.itemsize for _, dtype, shape in self.columns]
+        with open_range(self.path, self.offset, sum(sizes)) as stream:
+            for (name, dtype, shape), size in zip(self.columns, sizes, strict=True):
+                data = np.empty(size, np.uint8)
+                if stream.readinto(data.data) != size:
                     raise OSError(f"the scratch file {self.path} is cut short")
                 arrays[name] = data.view(dtype).reshape(self.count, *shape)
         return Scan(arrays.pop(_POINTS), arrays)
 
 
 class PieceWriter:
-    """Appends pieces to one new scratch file, which is created with the first."""
+    """Appends pieces to one new scratch file, which can be read once the block has ended."""
 
-    def __init__(self, folder: Path) -> None:
-        if not folder.is_dir():
-            raise FileNotFoundError(f"a worker cannot find {folder}; {_SHARED}")
-        self._path = str(folder / uuid.uuid4().hex)
+    def __init__(self, folder: Location) -> None:
+        require_visible(folder)
+        self._path = folder / uuid.uuid4().hex
+        self._closing = ExitStack()
         self._stream: BinaryIO | None = None
 
     def __enter__(self) -> PieceWriter:
         return self
 
-    def __exit__(self, *error: object) -> None:
-        if self._stream is not None:
-            self._stream.close()
+    def __exit__(self, *error: Any) -> None:
+        self._closing.__exit__(*error)
 
     def add(self, rows: Scan) -> Piece:
         if self._stream is None:
-            self._stream = open(self._path, "xb")  # noqa: SIM115
+            self._stream = self._closing.enter_context(new_file(self._path, sync=False))
         arrays = {_POINTS: rows.points, **rows.attributes}
         offset = self._stream.tell()
         for values in arrays.values():
@@ -93,7 +93,11 @@ class PieceWriter:
         return Piece(self._path, offset, len(rows), columns)
 
 
-def store(rows: Scan, folder: Path) -> Piece:
+def read_each(pieces: Sequence[Piece]) -> list[Scan]:
+    return map_overlapped(Piece.read, pieces, [piece.path for piece in pieces[:1]])
+
+
+def store(rows: Scan, folder: Location) -> Piece:
     """Write rows to a file of their own."""
     with PieceWriter(folder) as scratch:
         return scratch.add(rows)
@@ -109,6 +113,6 @@ def discarding(inputs: Iterable[Iterable[Piece]]) -> Callable[[int], None]:
             readers[path] -= 1
             if readers[path] == 0:
                 with suppress(OSError):  # It goes with its folder then.
-                    os.unlink(path)
+                    path.unlink(missing_ok=True)
 
     return on_done

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from raggedpc._io.scan import Array, Scan, join
+from raggedpc._io.storage import Location
 from raggedpc.distributed._cluster import Workers
-from raggedpc.distributed._scratch import Piece, PieceWriter, discarding
+from raggedpc.distributed._scratch import Piece, PieceWriter, discarding, read_each
 from raggedpc.distributed._survey import INDEX, Block, Survey
 from raggedpc.distributed._tiling import Tile, Tiling
 
@@ -28,7 +28,7 @@ class Share(NamedTuple):
 
 
 def fill_tiles(
-    survey: Survey, tiling: Tiling, workers: Workers, folder: Path, *, attributes: bool
+    survey: Survey, tiling: Tiling, workers: Workers, folder: Location, *, attributes: bool
 ) -> dict[Tile, list[Piece]]:
     """Each tile's points and halo in the survey's order, with their indices as an attribute."""
     split = partial(_split_block, tiling, folder, attributes)
@@ -70,10 +70,12 @@ def collect(mappings: Iterable[Mapping[Key, Value]]) -> dict[Key, list[Value]]:
 
 
 def read_all(pieces: Sequence[Piece]) -> Scan:
-    return join([piece.read() for piece in pieces])
+    return join(read_each(pieces))
 
 
-def _split_block(tiling: Tiling, folder: Path, attributes: bool, block: Block) -> dict[Tile, Share]:
+def _split_block(
+    tiling: Tiling, folder: Location, attributes: bool, block: Block
+) -> dict[Tile, Share]:
     indices = np.arange(block.start, block.start + block.points.count, dtype=np.int64)
     carried = block.read_attributes() if attributes else {}
     with PieceWriter(folder) as scratch:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import itertools
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +15,7 @@ from raggedpc._io import Dataset, read_chunks
 from raggedpc._io.dataset import sources_of
 from raggedpc._io.reading import joined
 from raggedpc._io.scan import Array, Scan, Source, warn
+from raggedpc._io.storage import Location, StorageOptions, common_folder
 from raggedpc.distributed._cluster import Workers
 from raggedpc.distributed._rows import as_rows, bounds_of, cast, form_of, one_point_like, union
 from raggedpc.distributed._scratch import Piece, store
@@ -68,7 +67,7 @@ class Survey:
 class _Loaded:
     """A block before its place in the survey is known."""
 
-    path: Path
+    path: Location
     points: Piece
     attributes: Piece
     form: Scan
@@ -77,11 +76,11 @@ class _Loaded:
     sample: Array
 
 
-def as_dataset(paths: Any) -> Dataset:
-    return paths if isinstance(paths, Dataset) else Dataset(paths)
+def as_dataset(paths: Any, storage_options: StorageOptions) -> Dataset:
+    return paths if isinstance(paths, Dataset) else Dataset(paths, storage_options=storage_options)
 
 
-def load(dataset: Dataset, workers: Workers, folder: Path) -> Survey:
+def load(dataset: Dataset, workers: Workers, folder: Location) -> Survey:
     """Read every file once. Indices need true counts, which a header may not give."""
     files = workers.run("read", (partial(_load_file, each, folder) for each in sources_of(dataset)))
     loaded = [block for file in files for block in file]
@@ -103,14 +102,14 @@ def load(dataset: Dataset, workers: Workers, folder: Path) -> Survey:
     )
 
 
-def _load_file(source: Source, folder: Path) -> list[_Loaded]:
+def _load_file(source: Source, folder: Location) -> list[_Loaded]:
     chunks = read_chunks(
         source.path, _CHUNK_POINTS, columns=source.columns, attributes=source.attributes
     )
     return [_store_block(batch, source.path, folder) for batch in _in_blocks(chunks)]
 
 
-def _store_block(batch: RaggedPointCloud, path: Path, folder: Path) -> _Loaded:
+def _store_block(batch: RaggedPointCloud, path: Location, folder: Location) -> _Loaded:
     rows = as_rows(batch)
     entries = zip(batch.metadata, batch.counts, strict=True)
     metadata = {repr(entry): entry for entry, count in entries if count or not len(rows)}
@@ -170,5 +169,5 @@ def _merged_metadata(blocks: Sequence[_Loaded]) -> dict[str, Any]:
     if len(scales) > 1:
         merged["las_scale"] = np.min(scales, axis=0).tolist()
     if len(paths := {path for path, _ in entries}) > 1:
-        merged["source"] = os.path.commonpath(list(paths))
+        merged["source"] = str(common_folder(list(paths)) or "")
     return merged

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from raggedpc import RaggedPointCloud
+from raggedpc.distributed._poisson_in_tile import decide
 from raggedpc.distributed._tiling import Balanced, Squares, reach_of
-from raggedpc.distributed._verdicts import decide
 
 seeds = st.integers(0, 2**32)
 dtypes = st.sampled_from([np.float32, np.float64])

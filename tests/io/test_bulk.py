@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,8 @@ import pytest
 import raggedpc
 from raggedpc._io import WRITE_SUFFIXES, process_files, process_into_file
 from raggedpc._io.bulk import jobs
+from raggedpc._io.bulk.naming import jobs_in_folder
+from raggedpc._io.scan import Source
 from tests.io.support import assert_same, folder_of_sweeps, listing, needs_io_extra, sweep
 
 FINISHED = [".raggedpc/a.npy.json", ".raggedpc/b.npy.json", ".raggedpc/c.npy.json"]
@@ -138,6 +141,12 @@ def test_shared_names_are_caught_before_any_work(scans, out, tmp_path):
             run([tmp_path / "*/a.bin", scans / "a.bin"], out, relative_to=tmp_path) == [status] * 2
         )
     assert listing(out)[2:] == ["more/a.npy", "scans/a.npy"]
+
+
+def test_the_output_of_a_copc_file_is_not_named_copc(out):
+    sources = [Source(Path("a.COPC.laz"))]
+    for suffix, name in ((".laz", "a.laz"), (".parquet", "a.COPC.parquet")):
+        assert jobs_in_folder(sources, out, suffix, None)[0].output == out / name
 
 
 def test_an_input_is_never_replaced(scans, out):

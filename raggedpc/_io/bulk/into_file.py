@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import os
-import shutil
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from raggedpc._io.bulk.into_folder import Listener, complete
@@ -20,7 +19,14 @@ from raggedpc._io.formats import stores_batches
 from raggedpc._io.paths import Paths
 from raggedpc._io.reading import joined, read
 from raggedpc._io.scan import Source
-from raggedpc._io.storage import PathLike, as_location, publish, require_writable
+from raggedpc._io.storage import (
+    Location,
+    PathLike,
+    as_location,
+    publish,
+    remove_tree,
+    require_writable,
+)
 
 
 def process_into_file(
@@ -58,24 +64,30 @@ def process_into_file(
                 on_outcome(outcome)
             return [outcome]
         parts = target.with_name(f".{target.name}.parts")
-        jobs = [Job(source, parts / _part_name(source)) for source in sources]
+        named = zip(sources, _part_names(sources), strict=True)
+        jobs = [Job(source, parts / name) for source, name in named]
         outcomes = complete(function, jobs, parts, recipe, True, executor, on_outcome)
         try:
             _join(
                 [each for each in outcomes if each.status != "failed"], target, staging, overwrite
             )
         except ValueError:
-            shutil.rmtree(parts)  # No second run would mend this, unlike a kill or a full disk.
+            remove_tree(parts)  # No second run would mend this, unlike a kill or a full disk.
             raise
-        shutil.rmtree(parts)
+        remove_tree(parts)
     return [replace(outcome, output=target) for outcome in outcomes]
 
 
-def _part_name(source: Source) -> str:
-    return hashlib.sha256(os.fsencode(source.path)).hexdigest() + ".parquet"
+def _part_names(sources: Sequence[Source]) -> Iterator[str]:
+    seen: Counter[str] = Counter()
+    for source in sources:
+        name = hashlib.sha256(os.fsencode(str(source.path))).hexdigest()
+        # URLs that differ only in their queries print alike.
+        yield f"{name}{seen[name] or ''}.parquet"
+        seen[name] += 1
 
 
-def _join(parts: Sequence[Outcome], target: Path, staging: Path, overwrite: bool) -> None:
+def _join(parts: Sequence[Outcome], target: Location, staging: Location, overwrite: bool) -> None:
     if parts:
         batch = joined([read(part.output) for part in parts], [part.source for part in parts])
         publish(stage(batch, target, staging), target, overwrite=overwrite)

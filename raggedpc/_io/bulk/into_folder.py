@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import os
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from pathlib import Path
 from typing import Any
 
 from raggedpc._basics.validation import as_choice, as_flag
-from raggedpc._io.bulk.jobs import Function, Job, Outcome, failure, require_writer, running
+from raggedpc._io.bulk.jobs import Function, Job, Outcome, Staged, failure, require_writer, running
 from raggedpc._io.bulk.naming import distinct, jobs_in_folder
-from raggedpc._io.bulk.receipts import Receipt
+from raggedpc._io.bulk.resume_records import ResumeRecord
 from raggedpc._io.bulk.staging import staging_in
 from raggedpc._io.dataset import Dataset, sources_of
 from raggedpc._io.formats import WRITE_SUFFIXES
 from raggedpc._io.paths import Paths
-from raggedpc._io.storage import PathLike, as_location, publish
+from raggedpc._io.storage import Location, PathLike, Url, as_location, exists, map_overlapped
 
 Listener = Callable[[Outcome], object]
 
@@ -38,7 +37,8 @@ def process_files(
 ) -> list[Outcome]:
     """Write `function` of each input file's clouds into the folder `output`.
 
-    A file that fails is an outcome, not an exception. The outcomes are in input order.
+    A file that fails is an outcome, not an exception. The outcomes are in input order. A URL with
+    storage options is given as `as_location(url, storage_options)`.
 
     Parameters
     ----------
@@ -52,10 +52,12 @@ def process_files(
     executor : concurrent.futures.Executor, optional
         Runs the files. Its workers must see the same paths. By default they run here, in turn.
     on_outcome : callable, optional
-        Called with each outcome as soon as it is known.
+        Called with each outcome as soon as it is known, maybe on another thread.
     """
     folder = as_location(output).absolute()
-    if os.path.lexists(folder) and not folder.is_dir():
+    if isinstance(folder, Url):
+        folder.require_write_access()
+    if exists(folder) and not folder.is_dir():
         raise NotADirectoryError(f"{folder} is a file; the output must be a folder")
     base = None if relative_to is None else as_location(relative_to)
     suffix = as_choice(suffix, "suffix", WRITE_SUFFIXES)
@@ -68,44 +70,54 @@ def process_files(
 def complete(
     function: Function,
     jobs: Sequence[Job],
-    folder: Path,
+    folder: Location,
     recipe: Any,
     overwrite: bool,
     executor: Executor | None,
     on_outcome: Listener | None,
 ) -> list[Outcome]:
     """Run the jobs whose outputs, all within `folder`, are not up to date."""
-    receipts = {job: Receipt(job, folder, recipe) for job in jobs}
-    existing = {job: receipts[job].check() for job in jobs if os.path.lexists(job.output)}
+
+    def look(job: Job) -> tuple[ResumeRecord, Outcome | str | None]:
+        record = ResumeRecord(job, folder, recipe)
+        return record, record.check() if exists(job.output) else None
+
+    files = [folder, *(job.source.path for job in jobs)]
+    records, existing = {}, {}
+    for job, (record, state) in zip(jobs, map_overlapped(look, jobs, files), strict=True):
+        records[job], existing[job] = record, state
     stale = {job.output: why for job, why in existing.items() if isinstance(why, str)}
     if stale and not overwrite:
         raise FileExistsError(_refusal(stale))
     outcomes: dict[Job, Outcome] = {}
+    one_at_a_time = threading.Lock()
 
     def settle(job: Job, outcome: Outcome) -> None:
         outcomes[job] = outcome
         if on_outcome is not None:
-            on_outcome(outcome)
+            with one_at_a_time:
+                on_outcome(outcome)
 
-    for job, outcome in existing.items():
-        if isinstance(outcome, Outcome):
-            settle(job, outcome)
+    def finish(result: tuple[Job, Staged]) -> None:
+        job, (outcome, staged) = result
+        if staged is not None:
+            try:
+                records[job].publish(outcome, staged, overwrite=overwrite)
+            except OSError as error:
+                outcome = failure(job, error)
+        settle(job, outcome)
+
+    for job, state in existing.items():
+        if isinstance(state, Outcome):
+            settle(job, state)
     pending = [job for job in jobs if job not in outcomes]
     folder.mkdir(parents=True, exist_ok=True)
     with staging_in(folder) as staging, running(function, pending, staging, executor) as results:
-        for job, (outcome, staged) in results:
-            if staged is not None:
-                try:
-                    job.output.parent.mkdir(parents=True, exist_ok=True)
-                    receipts[job].save(outcome, staged)
-                    publish(staged, job.output, overwrite=overwrite)
-                except OSError as error:
-                    outcome = failure(job, error)
-            settle(job, outcome)
+        map_overlapped(finish, results, [folder])
     return [outcomes[job] for job in jobs]
 
 
-def _refusal(stale: Mapping[Path, str]) -> str:
+def _refusal(stale: Mapping[Location, str]) -> str:
     lines = [f"{output} {why}" for output, why in list(stale.items())[:_OUTPUTS_NAMED]]
     if len(stale) > _OUTPUTS_NAMED:
         lines.append(f"and {len(stale) - _OUTPUTS_NAMED} more")

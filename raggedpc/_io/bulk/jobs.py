@@ -18,9 +18,10 @@ import numpy as np
 from raggedpc._basics.errors import USER_ERRORS
 from raggedpc._basics.warning_log import recorded_warnings
 from raggedpc._cloud.cloud import RaggedPointCloud
+from raggedpc._io.bulk.staging import require_visible
 from raggedpc._io.reading import read_sources
 from raggedpc._io.scan import Source
-from raggedpc._io.storage import new_file
+from raggedpc._io.storage import Location, new_file
 from raggedpc._io.writing import write_to
 
 Function = Callable[[RaggedPointCloud], RaggedPointCloud]
@@ -32,15 +33,15 @@ _MOST_SUBMITTED = 2048
 @dataclass(frozen=True)
 class Job:
     source: Source
-    output: Path
+    output: Location
 
 
 @dataclass(frozen=True)
 class Outcome:
     """What became of one input file. A skipped file has the counts of the run that wrote it."""
 
-    source: Path
-    output: Path
+    source: Location
+    output: Location
     status: Literal["written", "skipped", "failed"]
     points_in: int | None = None
     points_out: int | None = None
@@ -49,7 +50,7 @@ class Outcome:
     warnings: tuple[str, ...] = ()
 
 
-Staged = tuple[Outcome, Path | None]
+Staged = tuple[Outcome, Location | None]
 """An outcome, and the staged file that awaits publishing unless the job failed."""
 
 
@@ -71,21 +72,17 @@ def require_writer(suffix: str) -> None:
         write_to(io.BytesIO(), Path(f"probe{suffix}"), point)
 
 
-def stage(pc: RaggedPointCloud, output: Path, staging: Path) -> Path:
+def stage(pc: RaggedPointCloud, output: Location, staging: Location) -> Location:
     """Write what `output` is to hold under a new name in `staging`."""
     staged = staging / f"{uuid.uuid4().hex}.partial"
-    with new_file(staged) as stream:
+    with new_file(staged, output) as stream:
         write_to(stream, output, pc)
     return staged
 
 
-def run_job(function: Function, job: Job, staging: Path) -> Staged:
+def run_job(function: Function, job: Job, staging: Location) -> Staged:
     try:
-        if not staging.is_dir():
-            raise FileNotFoundError(
-                f"{staging} is not visible here; every worker must reach the inputs and the "
-                "output folder under the same paths"
-            )
+        require_visible(staging)
         with recorded_warnings() as warnings:
             clouds = read_sources([(job.source, None)])
             result = function(clouds)
@@ -103,7 +100,7 @@ def run_job(function: Function, job: Job, staging: Path) -> Staged:
 
 @contextmanager
 def running(
-    function: Function, jobs: Sequence[Job], staging: Path, executor: futures.Executor | None
+    function: Function, jobs: Sequence[Job], staging: Location, executor: futures.Executor | None
 ) -> Iterator[Iterator[tuple[Job, Staged]]]:
     """Each job with its result, as they finish. Leaving the block cancels the rest."""
     if executor is None:

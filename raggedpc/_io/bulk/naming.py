@@ -3,32 +3,42 @@
 from __future__ import annotations
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from pathlib import PurePosixPath
 
 from raggedpc._io.bulk.jobs import Job
 from raggedpc._io.scan import Source
+from raggedpc._io.storage import Location, Url, common_folder, name_below
 
 
 def distinct(sources: Iterable[Source]) -> list[Source]:
     """Each file once, as two globs may overlap."""
-    return list({os.path.normpath(source.path): source for source in sources}.values())
+
+    def key(path: Location) -> object:
+        return path if isinstance(path, Url) else os.path.normpath(path)
+
+    return list({key(source.path): source for source in sources}.values())
 
 
 def jobs_in_folder(
-    sources: Sequence[Source], folder: Path, suffix: str, relative_to: Path | None
+    sources: Sequence[Source], folder: Location, suffix: str, relative_to: Location | None
 ) -> list[Job]:
     jobs: dict[str, Job] = {}
     for source in sources:
-        job = Job(source, folder / _name(source.path, relative_to).with_suffix(suffix))
+        job = Job(source, folder / _with_suffix(_name(source.path, relative_to), suffix))
         # On macOS and Windows, names that differ only in these ways are one file.
         key = unicodedata.normalize("NFC", str(job.output)).casefold()
         if (rival := jobs.setdefault(key, job)) is not job:
             remedy = "rename one, or send them to different folders"
-            if relative_to is None and rival.source.path.parent != source.path.parent:
-                shared = os.path.commonpath([each.path.parent for each in sources])
-                remedy = f"pass relative_to={shared!r} to keep their subfolders"
+            shared = common_folder([each.path for each in sources])
+            if (
+                shared
+                and not relative_to
+                and str(rival.source.path.parent) != str(source.path.parent)
+            ):
+                remedy = f"pass relative_to={str(shared)!r} to keep their subfolders"
             raise ValueError(
                 f"{rival.source.path} and {source.path} would both be written to {job.output}; "
                 + remedy
@@ -37,7 +47,7 @@ def jobs_in_folder(
     return list(jobs.values())
 
 
-def refuse_inputs_as_outputs(sources: Iterable[Source], outputs: Iterable[Path]) -> None:
+def refuse_inputs_as_outputs(sources: Iterable[Source], outputs: Iterable[Location]) -> None:
     """A file replaced by its own result would be processed twice by a second run."""
     inputs = {source.path.resolve() for source in sources}
     for output in outputs:
@@ -45,12 +55,18 @@ def refuse_inputs_as_outputs(sources: Iterable[Source], outputs: Iterable[Path])
             raise ValueError(f"{output} is an input, and would be replaced; write somewhere else")
 
 
-def _name(path: Path, relative_to: Path | None) -> Path:
+def _with_suffix(name: PurePosixPath, suffix: str) -> str:
+    """What is made of a COPC file is plain LAZ, and is not named as if it had an index."""
+    return re.sub(r"(?i)\.copc(?=\.laz$)", "", str(name.with_suffix(suffix)))
+
+
+def _name(path: Location, relative_to: Location | None) -> PurePosixPath:
     if relative_to is None:
-        return Path(path.name)
-    plain, base = Path(os.path.abspath(path)), Path(os.path.abspath(relative_to))
-    if base not in plain.parents:
+        return PurePosixPath(path.name)
+    name = name_below(path, relative_to)
+    if name is None:
         raise ValueError(
-            f"relative_to must be a folder above every input, but {path} is not in {base}"
+            f"relative_to must be a folder above every input, but {path} is not in "
+            f"{relative_to.absolute()}"
         )
-    return plain.relative_to(base)
+    return name

@@ -1,22 +1,43 @@
-"""A hidden folder for unfinished files, which the next run removes if this one is killed."""
+"""A hidden folder for unfinished files, which a later run removes if this one is killed."""
 
 from __future__ import annotations
 
-import shutil
+import re
+import tempfile
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
+from raggedpc._io.storage import Location, Url, new_file, remove_tree
+
 _PREFIX, _SUFFIX = ".raggedpc-", ".staging"
+_REMOTE_NAME = re.compile(rf"{re.escape(_PREFIX)}(\d+)-[0-9a-f]+{re.escape(_SUFFIX)}")
+# An object store has no empty folders.
+_MARKER = "started"
+# Nothing tells whether another machine's run is alive, so its folder is spared for this long.
+_ABANDONED_AFTER_SECONDS = 7 * 24 * 3600
+
+
+def staging_in(folder: Location) -> AbstractContextManager[Location]:
+    """A new folder within `folder`, locked while this process lives, as runs may share `folder`."""
+    return _local_staging(folder) if isinstance(folder, Path) else _remote_staging(folder)
+
+
+def require_visible(staging: Location) -> None:
+    """For a worker: raise unless it sees the caller's folder, and that run is not over."""
+    if not (staging.is_dir() if isinstance(staging, Path) else (staging / _MARKER).is_file()):
+        raise FileNotFoundError(
+            f"a worker cannot find {staging}; the caller and all workers must reach the inputs, "
+            "the output and the scratch folder under the same paths or URLs"
+        )
 
 
 @contextmanager
-def staging_in(folder: Path) -> Iterator[Path]:
-    """A new folder within `folder`, locked while this process lives, as runs may share `folder`."""
+def _local_staging(folder: Path) -> Iterator[Path]:
     for other in folder.glob(f"{_PREFIX}*{_SUFFIX}"):
-        with suppress(OSError), _owning(other):  # A live run's lock raises a TimeoutError.
-            pass
+        _remove_unless_locked(other)
     staging = folder / f"{_PREFIX}{uuid.uuid4().hex}{_SUFFIX}"
     with _owning(staging):
         staging.mkdir()
@@ -24,15 +45,45 @@ def staging_in(folder: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _owning(staging: Path) -> Iterator[None]:
+def _remote_staging(folder: Url) -> Iterator[Url]:
+    others: dict[Url, bool] = {}
+    with suppress(FileNotFoundError):
+        others = folder.children()
+    for other in others:
+        if name := _REMOTE_NAME.fullmatch(other.name):
+            is_old = time.time() - int(name[1]) > _ABANDONED_AFTER_SECONDS
+            if is_old or _lock_file(other).exists():
+                _remove_unless_locked(other)
+    staging = folder / f"{_PREFIX}{int(time.time())}-{uuid.uuid4().hex}{_SUFFIX}"
+    with _owning(staging):
+        with new_file(staging / _MARKER, folder):
+            pass
+        yield staging
+
+
+def _remove_unless_locked(staging: Location) -> None:
+    with suppress(OSError), _owning(staging):  # A live run's lock raises a TimeoutError.
+        pass
+
+
+def _lock_file(staging: Location) -> Path:
+    local = staging if isinstance(staging, Path) else Path(tempfile.gettempdir(), staging.name)
+    return local.with_suffix(".lock")
+
+
+@contextmanager
+def _owning(staging: Location) -> Iterator[None]:
     import filelock  # Here, as it loads asyncio, which reading a file should not wait for.
 
-    lock_file = staging.with_suffix(".lock")
+    lock_file = _lock_file(staging)
     lock = filelock.FileLock(lock_file, timeout=0)
     lock.acquire()
     try:
         yield
     finally:
-        shutil.rmtree(staging, ignore_errors=True)
+        is_gone = remove_tree(staging)
         lock.release()
-        lock_file.unlink(missing_ok=True)
+        if is_gone or isinstance(staging, Path):
+            lock_file.unlink(missing_ok=True)
+        else:
+            lock_file.touch()  # By this the next run here knows that the folder is abandoned.

@@ -6,16 +6,25 @@ are safe to print. Only a `Path` has a name that `os` or another library can ope
 gives one for either.
 """
 
-from raggedpc._io.storage.atomic import atomic_write, new_file, publish, require_writable
+from raggedpc._io.storage.atomic import (
+    atomic_write,
+    new_file,
+    publish,
+    require_writable,
+    whole_file,
+)
 from raggedpc._io.storage.locations import (
     Location,
     PathLike,
     StorageOptions,
     as_location,
+    common_folder,
     exists,
+    name_below,
     remove_tree,
 )
-from raggedpc._io.storage.opening import local_copy, open_for_arrow, size_of
+from raggedpc._io.storage.opening import local_copy, open_for_arrow, open_range, size_of
+from raggedpc._io.storage.overlapping import map_overlapped
 from raggedpc._io.storage.url import Url
 
 __all__ = [
@@ -25,12 +34,17 @@ __all__ = [
     "Url",
     "as_location",
     "atomic_write",
+    "common_folder",
     "exists",
     "local_copy",
+    "map_overlapped",
+    "name_below",
     "new_file",
     "open_for_arrow",
+    "open_range",
     "publish",
     "remove_tree",
     "require_writable",
     "size_of",
+    "whole_file",
 ]

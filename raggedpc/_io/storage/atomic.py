@@ -30,13 +30,15 @@ def atomic_write(path: PathLike, *, overwrite: bool = False) -> Iterator[BinaryI
 
 
 @contextmanager
-def whole_file(target: Location, *, overwrite: bool) -> Iterator[BinaryIO]:
-    """As `atomic_write`, without its early checks."""
+def whole_file(
+    target: Location, *, overwrite: bool, beside: Location | None = None
+) -> Iterator[BinaryIO]:
+    """As `atomic_write`, without its early checks. The `.partial` file may lie `beside` another."""
     if isinstance(target, Url) and target.bucket is not None:
         with _uploaded(target, target, overwrite) as stream:
             yield stream
         return
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = (beside or target).with_name(f".{uuid.uuid4().hex}.partial")
     with new_file(partial, target) as stream:
         yield stream
     publish(partial, target, overwrite=overwrite)
@@ -50,10 +52,6 @@ def require_writable(target: Location, overwrite: bool) -> None:
         raise FileNotFoundError(f"{target}: the folder {target.parent} does not exist")
     if target.is_dir():
         raise IsADirectoryError(f"{target} is a folder; give the path of a file")
-    if isinstance(target, Url) and target.bucket is not None:
-        with suppress(PermissionError):  # One may be let into only a part of a bucket.
-            if not target.bucket.is_dir():
-                raise FileNotFoundError(f"{target}: the bucket {target.bucket} does not exist")
     if not overwrite:
         _refuse_existing(target)
 

@@ -30,7 +30,7 @@ class Download(io.BufferedIOBase):
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         self.close()
         if self._failure not in (None, error) and isinstance(error, Exception | None):
-            raise self._failure from None  # type: ignore[misc]
+            raise self._failure from None
 
     def close(self) -> None:
         super().close()

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from raggedpc._io.storage.address import Address, parse
@@ -74,10 +76,40 @@ def exists(location: Location) -> bool:
     return False
 
 
-def remove_tree(folder: Location) -> None:
-    """Remove what can be removed of a folder."""
+def remove_tree(folder: Location) -> bool:
+    """Remove what can be removed of a folder, and tell whether it is gone."""
     if isinstance(folder, Path):
         shutil.rmtree(folder, ignore_errors=True)
-    else:
-        with suppress(OSError):
-            folder.remove_tree()
+        return not os.path.lexists(folder)
+    try:
+        folder.remove_tree()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return True
+
+
+def name_below(location: Location, folder: Location) -> PurePosixPath | None:
+    """The way down from `folder`, by names alone. None if there is none."""
+    own, above = _parts(location), _parts(folder)
+    is_below = len(own) > len(above) and own[: len(above)] == above
+    return PurePosixPath(*own[len(above) :]) if is_below else None
+
+
+def common_folder(locations: Sequence[Location]) -> Location | None:
+    """The nearest folder above them all. None if they are in different stores."""
+    folder = locations[0].parent
+    for location in locations:
+        while name_below(location, folder) is None:
+            if folder == folder.parent:
+                return None
+            folder = folder.parent
+    return None if isinstance(folder, Url) and not folder.address.path else folder
+
+
+def _parts(location: Location) -> tuple[str, ...]:
+    if isinstance(location, Path):
+        return Path(os.path.abspath(location)).parts
+    plain = location.resolve()
+    # Without `..`, which a key may hold, and which would lead out of a local output folder.
+    names = PurePosixPath(posixpath.normpath(f"/{plain.address.path.lstrip('/')}")).parts
+    return (str(replace(plain.address, path="")), *names)

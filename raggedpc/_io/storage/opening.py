@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import shutil
 import tempfile
@@ -23,6 +24,17 @@ def size_of(stream: BinaryIO) -> int:
     if isinstance(stream, Download):
         return stream.size
     return os.fstat(stream.fileno()).st_size
+
+
+@contextmanager
+def open_range(location: Location, start: int, size: int) -> Iterator[io.BufferedIOBase]:
+    """A stream from which these bytes can be read. For a URL that is one request."""
+    if isinstance(location, Path):
+        with location.open("rb") as stream:
+            stream.seek(start)
+            yield stream
+    else:
+        yield io.BytesIO(location.read_range(start, start + size))
 
 
 @contextmanager

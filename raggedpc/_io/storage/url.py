@@ -17,6 +17,7 @@ from raggedpc._io.storage.store import Result, Store
 
 # These have buckets and no folders, and show an upload only once it is complete.
 _OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "oci", "oss", "cos", "tos")
+_SAME_SCHEMES = {"s3a": "s3", "gcs": "gs", "abfs": "az"}
 # What changes with a file's content, as the file systems call it, with the surest first.
 _TAG_KEYS = (
     *("ETag", "etag", "CRC", "sha", "blob_id"),
@@ -81,7 +82,9 @@ class Url:
         return self
 
     def resolve(self) -> Url:
-        return self
+        """What tells this file from others, without the way to it. For comparing only."""
+        scheme = _SAME_SCHEMES.get(self.address.scheme, self.address.scheme)
+        return Url(replace(self.address, layers="", scheme=scheme, login="", query=""), self.store)
 
     def stat(self) -> Status:
         info = self._call(lambda files, path: files.info(path))
@@ -135,7 +138,7 @@ class Url:
         return bytes(self._call(lambda files, path: files.cat_file(path, start=start, end=stop)))
 
     def mkdir(self, *, parents: Literal[True], exist_ok: Literal[True]) -> None:
-        self.require_write_access()
+        self._refuse_read_only()
         if self.bucket is None:  # Or fsspec would create a bucket whose name is misspelt.
             self._call(lambda files, path: files.makedirs(path, exist_ok=True))
 
@@ -167,6 +170,20 @@ class Url:
         self._call(lambda files, path: files.rm(glob.escape(path), recursive=True))
 
     def require_write_access(self) -> None:
+        """Raise if no file can be made here."""
+        self._refuse_read_only()
+        if self.bucket is not None:
+            with suppress(PermissionError):  # One may be let into only a part of a bucket.
+                if not self.store.call(self.bucket._is_found, self.address):
+                    raise FileNotFoundError(f"{self}: the bucket {self.bucket} does not exist")
+
+    def _is_found(self, files: Any) -> bool:
+        with suppress(FileNotFoundError):  # The `exists` of fsspec takes any failure for a no.
+            files.info(self._inner_path())
+            return True
+        return False
+
+    def _refuse_read_only(self) -> None:
         if self.address.is_web or self.address.archive:
             raise OSError(errno.EROFS, "Web addresses and archives are only read", str(self))
 
