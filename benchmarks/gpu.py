@@ -6,21 +6,23 @@ target, or a peer that cannot run or gives another answer, is reported without f
 
 from __future__ import annotations
 
+import argparse
 import importlib
+import json
 import math
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.harness import Call, Workload, expect, tables, workloads
-from benchmarks.harness.peers import WrongAnswerError
-from raggedpc import RaggedPointCloud
+from raggedpc import RaggedArray, RaggedPointCloud
 from raggedpc.datasets import simulated_lidar
+from tools.gpu_check import update_record
 
 _BUDGET_SECONDS = 1.0
 _MAX_REPEATS = 50
@@ -28,34 +30,39 @@ _COPY_BYTES = 2**29  # far larger than any L2 cache
 _CDIST_ENTRIES = 2**28  # distances that the PyTorch baseline holds at once: 1 GiB
 _PEER_ROUNDING = 0.005  # share of pairs that may differ: cdist expands the square, in float32
 _NUM_SWEEPS = 8
+_BOXES_PER_CLOUD = 100
+_NOT_TIMED = "not timed"
 
 # Given a workload and our longest row, the call to time and how to get row lengths from its result.
 Baseline = Callable[[Workload, int], tuple[Call, Callable[[Any], NDArray[Any]]]]
 
 
-@dataclass(frozen=True)
-class Measurement:
-    case: str
-    result: str
-    seconds: float
-    target: float
-    useful_bytes: int  # input and output, each moved once: the least that any method must move
-    peers: list[str]
+class Case(NamedTuple):
+    workload: Workload
+    method: str
+    arguments: tuple[Any, ...]
+    outputs: tuple[str, ...]  # the arrays of the result that must be the CPU path's
+    options: dict[str, Any] | None = None
+    target: float | None = None  # seconds on an H100
 
-    def cells(self, bandwidth: float) -> list[str]:
-        return [
-            self.case,
-            self.result,
-            tables.duration(self.seconds),
-            tables.duration(self.target)
-            + (" (met)" if self.seconds <= self.target else " (missed)"),
-            f"{self.useful_bytes / self.seconds / bandwidth:.1%}",
-            "; ".join(self.peers) or "none",
+    @property
+    def name(self) -> str:
+        shown = [
+            "boxes" if isinstance(each, RaggedArray) else f"{each:g}" for each in self.arguments
         ]
+        return f"{self.method}({', '.join(shown)}), {self.workload.name}"
+
+    def call_on(self, device: str) -> Call:
+        moved = [a.to(device) if isinstance(a, RaggedArray) else a for a in self.arguments]
+        method = getattr(self.workload.batch.to(device), self.method)
+        return partial(method, *moved, **self.options or {})
 
 
 def best_seconds(call: Call) -> float:
-    """Time a warmed-up call between CUDA events. PyTorch shares the default stream with CuPy."""
+    """Time a warmed-up call between CUDA events. PyTorch shares the default stream with CuPy.
+
+    On the host the events give NaN.
+    """
     import cupy
 
     start, end = cupy.cuda.Event(), cupy.cuda.Event()
@@ -70,14 +77,14 @@ def best_seconds(call: Call) -> float:
     return min(samples)
 
 
-def copy_bandwidth() -> float:
+def copy_bandwidth(scale: int) -> float:
     """Bytes read and written per second by a device-to-device copy."""
     import cupy
 
-    source = cupy.zeros(_COPY_BYTES, dtype=cupy.uint8)
+    source = cupy.zeros(_COPY_BYTES // scale, dtype=cupy.uint8)
     copy = partial(cupy.copyto, cupy.empty_like(source), source)
     copy()
-    return 2 * _COPY_BYTES / best_seconds(copy)
+    return 2 * source.nbytes / best_seconds(copy)
 
 
 def kdtree_baseline(workload: Workload, longest_row: int) -> tuple[Call, Callable[[Any], Any]]:
@@ -120,7 +127,7 @@ def torch_baseline(workload: Workload, _: int) -> tuple[Call, Callable[[Any], An
     return search, row_lengths
 
 
-def race(baseline: Baseline, workload: Workload, counts: NDArray[Any], our_seconds: float) -> str:
+def race(baseline: Baseline, workload: Workload, counts: NDArray[Any], ours: float | None) -> str:
     """Describe a peer's time, or why there is none."""
     try:
         call, row_lengths = baseline(workload, int(counts.max()))
@@ -130,79 +137,164 @@ def race(baseline: Baseline, workload: Workload, counts: NDArray[Any], our_secon
     except Exception as error:  # not installed, built without CUDA, out of memory, or wrong
         reason = str(error).partition("\n")[0]
         return f"not measured ({type(error).__name__}: {reason})"
-    return f"{tables.duration(seconds)} ({seconds / our_seconds:.1f}x)"
+    return f"{tables.duration(seconds)} ({seconds / ours:.1f}x)" if ours else _NOT_TIMED
 
 
-def measure_search(workload: Workload, target: float) -> Measurement:
-    batch = workload.batch.to("cuda:0")
-    call = partial(batch.radius_search, workload.radius, index_dtype="int32")
-    ours, expected = call(), workload.batch.radius_search(workload.radius, index_dtype="int32")
-    expect(np.array_equal(ours.row_splits.get(), expected.row_splits), "row lengths differ")
-    expect(np.array_equal(ours.indices.get(), expected.indices), "neighbours differ")
-    seconds = best_seconds(call)
-    baselines = {"cupyx KDTree": kdtree_baseline, "PyTorch cdist": torch_baseline}
-    return Measurement(
-        f"radius_search, {workload.name}",
-        f"{len(expected.indices):,} pairs",
-        seconds,
-        target,
-        workload.points.nbytes + expected.indices.nbytes + expected.row_splits.nbytes,
-        [f"{name} {race(b, workload, expected.counts, seconds)}" for name, b in baselines.items()],
-    )
+def measure(case: Case, bandwidth: float) -> dict[str, Any]:
+    """A row of the record. A wrong answer gets no time."""
+    call, expected = case.call_on("cuda:0"), case.call_on("cpu")()
+    ours, arrays = call(), {name: getattr(expected, name) for name in case.outputs}
+    wrong = [n for n in arrays if not np.array_equal(getattr(ours, n).get(), arrays[n])]
+    seconds = math.nan if wrong else best_seconds(call)
+    # Input and output, each moved once: the least that any method must move.
+    useful_bytes = case.workload.points.nbytes + sum(array.nbytes for array in arrays.values())
+    is_timed = not math.isnan(seconds)
+    return {
+        "case": case.name,
+        "result": f"{len(arrays[case.outputs[0]]):,} {case.outputs[0]}",
+        "wrong": wrong,
+        "seconds": seconds if is_timed else None,
+        "target_seconds": case.target,
+        "share_of_copy_bandwidth": useful_bytes / seconds / bandwidth if is_timed else None,
+        "peers": [],
+    }
 
 
-def measure_sampling(workload: Workload, target: float) -> Measurement:
-    call = partial(workload.batch.to("cuda:0").poisson_sample, workload.spacing)
-    ours, expected = call().to("cpu"), workload.batch.poisson_sample(workload.spacing)
-    expect(np.array_equal(ours.row_splits, expected.row_splits), "sample sizes differ")
-    expect(np.array_equal(ours.points, expected.points), "samples differ")
-    return Measurement(
-        f"poisson_sample, {workload.name}",
-        f"{expected.num_points:,} samples",
-        best_seconds(call),
-        target,
-        workload.points.nbytes + expected.points.nbytes,
-        [],
-    )
+def uniform(scale: int) -> Workload:
+    """The unit cube, at the radius that gives about 22 million pairs at full size."""
+    points = np.random.default_rng(0).random((2**19 // scale, 3), dtype=np.float32)
+    splits, radius = workloads.equal_splits(1, len(points)), 0.0268 * scale ** (1 / 3)
+    return Workload(f"{len(points):,} uniform points", points, splits, radius, radius)
 
 
-def uniform() -> Workload:
-    """The unit cube, at the radius that gives about 22 million pairs."""
-    points = np.random.default_rng(0).random((2**19, 3), dtype=np.float32)
-    splits = workloads.equal_splits(1, len(points))
-    return Workload(f"{len(points):,} uniform points", points, splits, 0.0268, 0.0268)
+def small_clouds(scale: int) -> Workload:
+    full = workloads.many_small()
+    splits = full.row_splits[: math.ceil(len(full.clouds) / scale) + 1]
+    name = f"{len(splits) - 1} clouds of {splits[1]}"
+    return Workload(name, full.points[: splits[-1]], splits, full.radius, full.spacing)
 
 
-def sweeps() -> Workload:
+def sweeps(scale: int) -> Workload:
     try:
-        real = [workloads.street(number).points for number in (0, 1)]
-        batch = RaggedPointCloud.from_list(real * (_NUM_SWEEPS // 2))
+        clouds = [workloads.street(number).points for number in (0, 1)] * (_NUM_SWEEPS // 2)
         name = f"2 KITTI sweeps, {_NUM_SWEEPS // 2} times each"
     except workloads.MissingDataError as reason:
         print(f"Using simulated sweeps: {reason}")
-        batch, name = simulated_lidar(_NUM_SWEEPS).clouds, f"{_NUM_SWEEPS} simulated sweeps"
+        simulated = simulated_lidar(_NUM_SWEEPS).clouds
+        clouds = np.split(simulated.points, simulated.row_splits[1:-1])
+        name = f"{_NUM_SWEEPS} simulated sweeps"
+    batch = RaggedPointCloud.from_list([cloud[: len(cloud) // scale] for cloud in clouds])
+    name += f", the first 1/{scale} of each" * (scale > 1)
     return Workload(name, batch.points, batch.row_splits, 0.3, 0.3)
 
 
-def main() -> None:
+def cars_on(workload: Workload) -> RaggedArray:
+    rng, count = np.random.default_rng(0), _BOXES_PER_CLOUD
+    sizes = np.tile([4, 2, 1.6], (count, 1))
+    boxes = [np.c_[rng.choice(c, count), sizes, rng.uniform(-3, 3, count)] for c in workload.clouds]
+    return RaggedArray.from_list([each.astype(np.float32) for each in boxes])
+
+
+def cases(scale: int) -> Iterator[Case]:
+    """Those with a target come first. A target is for the full size."""
+    cube, small, street = uniform(scale), small_clouds(scale), sweeps(scale)
+    pairs, points = ("indices", "row_splits"), ("points", "row_splits")
+    narrow = {"index_dtype": "int32"}
+    targets = (3e-3, 0.7e-3, 5e-3) if scale == 1 else (None,) * 3
+    yield Case(cube, "radius_search", (cube.radius,), pairs, narrow, targets[0])
+    yield Case(small, "radius_search", (small.radius,), pairs, narrow, targets[1])
+    yield Case(street, "poisson_sample", (street.spacing,), points, None, targets[2])
+    yield Case(street, "knn", (16,), pairs)
+    yield Case(small, "knn", (16,), pairs)
+    yield Case(small, "farthest_point_sample", (96,), points)
+    yield Case(street, "farthest_point_sample", (max(4096 // scale, 1),), points)
+    yield Case(street, "roi_pool", (cars_on(street), 512), ("counts", "indices", "points"))
+    yield Case(street, "voxel_downsample", (0.1,), points)
+
+
+def _time_cell(row: dict[str, Any]) -> str:
+    if row["wrong"]:
+        return f"WRONG: its {' and '.join(row['wrong'])} are not the CPU path's"
+    return tables.duration(row["seconds"]) if row["seconds"] else _NOT_TIMED
+
+
+def table(rows: list[dict[str, Any]]) -> str:
+    def cells(row: dict[str, Any]) -> list[str]:
+        seconds, target, share = (
+            row["seconds"],
+            row["target_seconds"],
+            row["share_of_copy_bandwidth"],
+        )
+        verdict = (" (met)" if seconds <= target else " (missed)") if seconds and target else ""
+        return [
+            row["case"],
+            row["result"],
+            _time_cell(row),
+            tables.duration(target) + verdict if target else "",
+            f"{share:.1%}" if share else "",
+            "; ".join(row["peers"]),
+        ]
+
+    header = ["case", "result", "raggedpc", "target on an H100", "of copy bandwidth", "peers"]
+    return tables.table(header, map(cells, rows))
+
+
+def page(record: dict[str, Any]) -> str:
+    """The manual's section, from the record of `make gpu-check`."""
+    versions = ", ".join(f"{name} {each}" for name, each in record["versions"].items() if each)
+    where = (
+        f"Run on {record['device']}, {record['date']}, at commit {record['commit'] or 'unknown'}"
+    )
+    stages = "\n".join(f"- {name}: {outcome}" for name, outcome in record["stages"].items())
+    return f"{where}, with {versions}.\n\n{table(record['benchmarks'])}\n\n{stages}"
+
+
+def run(scale: int, record: Path | None) -> list[dict[str, Any]]:
+    """Print and record each figure as it comes, ours first, so that a time-out loses little."""
+    rows: list[dict[str, Any]] = []
+
+    def report(line: str) -> None:
+        print(line, flush=True)
+        if record:
+            update_record(record, benchmarks=rows)
+
+    bandwidth, all_cases = copy_bandwidth(scale), list(cases(scale))
+    report(f"a copy: {_NOT_TIMED if math.isnan(bandwidth) else f'{bandwidth / 1e9:.0f} GB/s'}")
+    for case in all_cases:
+        rows.append(measure(case, bandwidth))
+        report(f"{case.name}: {_time_cell(rows[-1])}")
+    baselines = {"cupyx KDTree": kdtree_baseline, "PyTorch cdist": torch_baseline}
+    for case, row in zip(all_cases, rows, strict=True):
+        if case.method == "radius_search":
+            counts = case.call_on("cpu")().counts
+            for name, peer in baselines.items():
+                row["peers"].append(f"{name} {race(peer, case.workload, counts, row['seconds'])}")
+                report(f"{case.name}: {row['peers'][-1]}")
+    return rows
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--record", type=Path, help="a JSON file to keep the figures in")
+    parser.add_argument("--scale", type=int, default=1, help="use one in this many points")
+    parser.add_argument("--page", type=Path, help="only print a record of gpu-check as Markdown")
+    options = parser.parse_args(arguments)
+    if options.page:
+        print(page(json.loads(options.page.read_text())))
+        return
+    if not 1 <= options.scale <= 4096:
+        parser.error(f"--scale must be from 1 to 4096, not {options.scale}")
     try:
         import cupy
 
         device = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
     except (ImportError, RuntimeError) as error:
         sys.exit(f"The GPU benchmark needs CuPy and a GPU ({error}). See `raggedpc doctor`.")
-    bandwidth = copy_bandwidth()
-    print(f"{device}, CuPy {cupy.__version__}; a copy moves {bandwidth / 1e9:.0f} GB/s")
-    try:
-        measurements = [
-            measure_search(uniform(), target=3e-3),
-            measure_search(workloads.many_small(), target=0.7e-3),
-            measure_sampling(sweeps(), target=5e-3),
-        ]
-    except WrongAnswerError as error:
-        sys.exit(f"The GPU's answer is not the CPU's: {error}")
-    header = ["case", "result", "raggedpc", "target on an H100", "of copy bandwidth", "peers"]
-    print(tables.table(header, [measurement.cells(bandwidth) for measurement in measurements]))
+    print(f"{device}, CuPy {cupy.__version__}", flush=True)
+    rows = run(options.scale, options.record)
+    print(f"\n{table(rows)}")
+    if any(row["wrong"] for row in rows):
+        sys.exit("An answer of the CUDA path is not the CPU path's.")
 
 
 if __name__ == "__main__":

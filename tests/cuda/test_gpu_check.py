@@ -1,5 +1,6 @@
 """`make gpu-check` starts with few packages, and reports failure when it could not check."""
 
+import json
 import os
 import runpy
 import subprocess
@@ -9,17 +10,16 @@ import types
 from importlib import metadata
 from pathlib import Path
 
-import numpy as np
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+import raggedpc
 from benchmarks import gpu as benchmark
-from benchmarks.harness import Workload
 
 SCRIPT = Path(__file__).parents[2] / "tools" / "gpu_check.py"
 gpu_check = runpy.run_path(str(SCRIPT))
-BARE_PACKAGES = ("cupy-cuda13x", "numpy", "scipy", "numba", "torch", "pytest", "hypothesis")
+BARE_PACKAGES = ("cupy-cuda13x", "numpy", "scipy", "numba", "pytest", "hypothesis")
 
 
 def test_without_a_gpu_it_fails_and_says_why():
@@ -38,11 +38,13 @@ def test_stages_go_on_after_a_failure_and_keep_their_time():
 
     stages = [
         stage("hangs", "import time; time.sleep(300)", 0),
+        stage("is slow", "import time; time.sleep(300)", 0)._replace(max_seconds=0),
         stage("fails", "raise SystemExit(3)", 100),
         stage("passes", "pass", 100),
     ]
-    assert gpu_check["run_all"](stages, time.monotonic() + 200) == {
+    assert dict(gpu_check["run_all"](stages, time.monotonic() + 200)) == {
         "hangs": "FAILED: out of time",
+        "is slow": "FAILED: out of time",
         "fails": "FAILED: exit status 3",
         "passes": "passed",
     }
@@ -97,11 +99,12 @@ def test_the_suite_and_the_benchmark_load_with_only_the_promised_packages():
     )
     assert result.returncode == 0, result.stdout[-4000:] + result.stderr
     assert "could not import 'awkward'" in result.stdout
-    for test in (SCRIPT.parents[1] / "tests" / "sanitized_tests.txt").read_text().splitlines():
-        assert gpu_check["hardware_twin"](test) in result.stdout
+    assert "could not import 'torch'" in result.stdout
+    for test in [*gpu_check["tests_of_every_kernel"](), *gpu_check["SMOKE_TESTS"]]:
+        assert test in result.stdout
 
 
-def test_the_benchmark_reaches_its_table(emulated, monkeypatch, capsys):
+def test_the_benchmark_reaches_its_table(emulated, monkeypatch, capsys, tmp_path):
     """On the emulator, with tiny clouds. SciPy's tree and PyTorch on the CPU play the peers."""
     spatial, torch = pytest.importorskip("scipy.spatial"), pytest.importorskip("torch")
     cupy = sys.modules["cupy"]
@@ -113,18 +116,58 @@ def test_the_benchmark_reaches_its_table(emulated, monkeypatch, capsys):
         def query(self, points, **options):
             return [cupy.asarray(part) for part in super().query(points.get(), **options)]
 
-    def tiny(*row_splits):
-        points = np.random.default_rng(0).random((row_splits[-1], 3), np.float32)
-        return lambda: Workload("tiny", points, np.array(row_splits), 0.3, 0.3)
-
     monkeypatch.setitem(sys.modules, "cupyx.scipy.spatial", types.SimpleNamespace(KDTree=Tree))
     monkeypatch.setattr(torch.Tensor, "cuda", lambda tensor: tensor)
-    monkeypatch.setattr(benchmark.workloads, "many_small", tiny(0, 40, 80))
-    sizes = {"_COPY_BYTES": 64, "_MAX_REPEATS": 1, "_CDIST_ENTRIES": 1000}
-    for name, value in {"uniform": tiny(0, 70), "sweeps": tiny(0, 50, 90), **sizes}.items():
+    for name, value in {"_MAX_REPEATS": 1, "_CDIST_ENTRIES": 10**4, "_NUM_SWEEPS": 2}.items():
         monkeypatch.setattr(benchmark, name, value)
-    benchmark.main()
-    output = capsys.readouterr().out
-    assert output.count("radius_search, tiny") == 2
-    assert "poisson_sample, tiny" in output
+    record = tmp_path / "record.json"
+    with raggedpc.use_backend("numpy"):
+        benchmark.main(["--scale", "2048", "--record", str(record)])
+    rows, output = json.loads(record.read_text())["benchmarks"], capsys.readouterr().out
+    assert len({row["case"].partition("(")[0] for row in rows}) == 6
+    assert all(f"{row['case']}: " in output and row["seconds"] > 0 for row in rows)
+    assert [len(row["peers"]) for row in rows[:3]] == [2, 2, 0]
     assert "not measured" not in output
+
+
+def test_a_figure_outlives_a_later_failure_and_a_wrong_answer_gets_none(
+    emulated, monkeypatch, tmp_path
+):
+    cube = benchmark.uniform(4096)
+    case = benchmark.Case(cube, "knn", (2,), ("indices",))
+
+    class Wrong(benchmark.Case):
+        def call_on(self, device):
+            return case._replace(arguments=(2 if device == "cpu" else 3,)).call_on(device)
+
+    monkeypatch.setattr(
+        benchmark, "cases", lambda _: [case, Wrong(*case), case._replace(method="?")]
+    )
+    record = tmp_path / "record.json"
+    with pytest.raises(AttributeError), raggedpc.use_backend("numpy"):
+        benchmark.run(4096, record)
+    right, wrong = json.loads(record.read_text())["benchmarks"]
+    assert right["seconds"] > 0
+    assert (wrong["wrong"], wrong["seconds"]) == (["indices"], None)
+
+
+def test_the_page_is_made_from_a_record():
+    row = {"case": "knn", "result": "8 indices", "wrong": [], "peers": [], "target_seconds": 3e-3}
+    record = {
+        "device": "Some GPU",
+        "date": "2000-01-02",
+        "commit": "abc123",
+        "versions": {"CuPy": "14.2.0", "CUDA driver": None},
+        "stages": {"tests": "FAILED: out of time"},
+        "benchmarks": [
+            row | {"seconds": seconds, "share_of_copy_bandwidth": seconds and 0.25}
+            for seconds in (2e-3, 4e-3, None)
+        ],
+    }
+    head, _, _, _, met, missed, untimed, _, stage = benchmark.page(record).splitlines()
+    assert head == "Run on Some GPU, 2000-01-02, at commit abc123, with CuPy 14.2.0."
+    assert all(cell in met for cell in ("2 ms", "3 ms (met)", "25.0%"))
+    assert "3 ms (missed)" in missed
+    assert "not timed" in untimed
+    assert "(m" not in untimed
+    assert stage == "- tests: FAILED: out of time"
