@@ -4,13 +4,23 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench docs gpu-check
+.PHONY: demo demo-cuda test test-ptx test-barriers lint bench docs gpu-check
 
 demo: .venv
 	$(BIN)/raggedpc demo $(FILES)
 
+# On a GPU if there is one, and else with the real CuPy on the host.
+demo-cuda: .venv/test
+	$(BIN)/python -m tests.ptx --unless-gpu raggedpc demo --backend cuda $(FILES)
+
 test: .venv/test
 	$(BIN)/python -m pytest -n auto --dist worksteal $(ARGS)
+
+test-ptx: .venv/test
+	$(BIN)/python -m pytest -n auto --dist worksteal --ptx -m "cuda or ptx" $(ARGS)
+
+test-barriers: .venv/test
+	$(BIN)/python -m tests.ptx.barriers $(ARGS)
 
 lint: .venv/lint
 	$(BIN)/ruff check .
@@ -26,7 +36,7 @@ docs: .venv/docs
 
 # Installs nothing, so that it runs offline with whichever Python has CuPy.
 gpu-check:
-	$(PYTHON) tools/gpu_check.py
+	$(PYTHON) tools/gpu_check.py $(ARGS)
 
 # The package alone. The stamp files are written last, so an interrupted install is taken up again.
 .venv: .venv/core ;

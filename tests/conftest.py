@@ -4,7 +4,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests import backends, scans
+from tests import backends, ptx, scans
 
 settings.register_profile(
     "seeded",
@@ -29,6 +29,28 @@ def emulated(request):
     """The emulated CUDA back end alone, for tests that count launches, waits or work."""
     with backends.activated(request.param) as active:
         yield active
+
+
+@pytest.fixture
+def ptx_device():
+    """The device under the real CuPy on the host, for tests that are marked `ptx`."""
+    return ptx.install()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--ptx", action="store_true", help="run the real CuPy on the host, from PTX")
+
+
+def pytest_configure(config):
+    if config.getoption("--ptx"):
+        ptx.install()
+
+
+def pytest_collection_modifyitems(config, items):
+    """Tests marked `ptx` need a process of their own. cuda/test_real_cupy.py starts those."""
+    if not ptx.is_installed():
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("ptx")])
+        items[:] = [item for item in items if not item.get_closest_marker("ptx")]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 
 import raggedpc
 from raggedpc import RaggedArray, RaggedPointCloud
-from raggedpc._basics.devices import to_host
+from raggedpc._basics.devices import namespace, to_host
 from raggedpc._basics.validation import as_number
 from raggedpc._cli import options
 from raggedpc._io import expand_paths
@@ -48,19 +49,18 @@ def command(
         _from_files(expand_paths(files, storage_options)) if files else _simulated()
     )
     sizes = {"points": clouds.counts, "boxes": boxes.counts}
+    on_cpu = _calls(clouds, boxes, radius, spacing)
     if backend == "cuda":
         try:
             clouds, boxes = clouds.to("cuda"), boxes.to("cuda")
         except RuntimeError as error:
             raise click.ClickException(str(error)) from error
-    click.echo(f"Back end: {_describe(backend, clouds.device)}\n")
-    calls = {
-        f"radius_search({radius:g})": lambda: clouds.radius_search(radius),
-        f"poisson_sample({spacing:g})": lambda: clouds.poisson_sample(spacing),
-        f"roi_pool(boxes, {_NUM_SAMPLES})": lambda: clouds.roi_pool(boxes, _NUM_SAMPLES),
-    }
+    click.echo(f"Back end: {_describe(backend, clouds)}\n")
     with raggedpc.use_backend("numpy" if backend == "numpy" else "numba"):
-        neighbors, sample, pooled = _time_each(calls, clouds)
+        results = _time_each(_calls(clouds, boxes, radius, spacing), clouds)
+        if backend == "cuda":
+            _compare(results, on_cpu)
+    neighbors, sample, pooled = results
     counts = {
         "points": sizes["points"],
         "neighbour pairs": _per_cloud(neighbors.counts, clouds.row_splits),
@@ -69,6 +69,29 @@ def command(
         "points in boxes": _per_cloud(pooled.counts, boxes.row_splits),
     }
     _show_counts(names, counts)
+
+
+def _calls(
+    clouds: RaggedPointCloud, boxes: RaggedArray, radius: float, spacing: float
+) -> dict[str, Callable[[], Any]]:
+    return {
+        f"radius_search({radius:g})": lambda: clouds.radius_search(radius),
+        f"poisson_sample({spacing:g})": lambda: clouds.poisson_sample(spacing),
+        f"roi_pool(boxes, {_NUM_SAMPLES})": lambda: clouds.roi_pool(boxes, _NUM_SAMPLES),
+    }
+
+
+def _compare(results: list[Any], on_cpu: dict[str, Callable[[], Any]]) -> None:
+    fields = ("indices", "source_indices", "indices")
+    for result, field, (name, call) in zip(results, fields, on_cpu.items(), strict=True):
+        expected = call()
+        for part in (field, "counts"):
+            if not np.array_equal(to_host(getattr(result, part)), getattr(expected, part)):
+                raise click.ClickException(
+                    f"{name} gives other {part} with CUDA than on the CPU. That is a fault in "
+                    "raggedpc: please report it with the output of `raggedpc doctor`."
+                )
+    click.echo("\nAll indices are the CPU path's.")
 
 
 def _simulated() -> tuple[list[str], RaggedPointCloud, RaggedArray]:
@@ -100,13 +123,13 @@ def _boxes_over(clouds: RaggedPointCloud) -> RaggedArray:
     return RaggedArray(boxes, layout.row_splits)
 
 
-def _describe(backend: str, device: str) -> str:
+def _describe(backend: str, clouds: RaggedPointCloud) -> str:
+    if backend == "cuda":
+        runtime = namespace(clouds.points).cuda.runtime
+        name = runtime.getDeviceProperties(clouds.points.device.id)["name"].decode()
+        return f"CUDA on {clouds.device}, {name}"
     threads = raggedpc.get_num_threads()
-    return {
-        "numba": f"Numba, {threads} thread{'s' * (threads > 1)}",
-        "numpy": "NumPy twins",
-        "cuda": f"CUDA on {device}",
-    }[backend]
+    return "NumPy twins" if backend == "numpy" else f"Numba, {threads} thread{'s' * (threads > 1)}"
 
 
 def _time_each(calls: dict[str, Callable[[], Any]], clouds: RaggedPointCloud) -> list[Any]:
@@ -117,17 +140,27 @@ def _time_each(calls: dict[str, Callable[[], Any]], clouds: RaggedPointCloud) ->
     for name, call in calls.items():
         click.echo(f"{name:<{width}}", nl=False)  # shows what a cold compile is busy with
         first, result = _timed(call, clouds)
+        results.append(result)
+        if math.isnan(first):
+            click.echo(f"  {'not timed':>11}")
+            continue
         run = min(_timed(call, clouds)[0] for _ in range(_REPEATS))
         click.echo(f"  {run * 1e3:8.1f} ms  {max(first - run, 0):19.2f} s")
-        results.append(result)
     return results
 
 
 def _timed(call: Callable[[], Any], clouds: RaggedPointCloud) -> tuple[float, Any]:
-    start = time.perf_counter()
+    """CUDA's time is the device's own, which is NaN where the host stands in for a GPU."""
+    if clouds.device == "cpu":
+        start, result = time.perf_counter(), call()
+        return time.perf_counter() - start, result
+    cuda = namespace(clouds.points).cuda
+    before, after = cuda.Event(), cuda.Event()
+    before.record()
     result = call()
-    to_host(clouds.row_splits[:1])  # on a GPU, this waits for the kernels
-    return time.perf_counter() - start, result
+    after.record()
+    after.synchronize()
+    return cuda.get_elapsed_time(before, after) / 1e3, result
 
 
 def _per_cloud(counts: Any, row_splits: Any) -> Any:

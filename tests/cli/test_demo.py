@@ -89,6 +89,35 @@ def test_bad_input_gives_one_message(tmp_path):
         assert expected in result.output.partition("Error:")[2]
 
 
+@pytest.fixture
+def tiny_sweep(tmp_path):
+    return write_sweep(tmp_path / "line.bin", np.arange(40) / 16)
+
+
+def test_cuda_s_indices_are_compared_with_the_cpu_s(emulated, tiny_sweep, monkeypatch):
+    assert (
+        "All indices are the CPU path's" in invoke("demo", "--backend", "cuda", tiny_sweep).output
+    )
+    sample = demo.RaggedPointCloud.poisson_sample
+    monkeypatch.setattr(
+        demo.RaggedPointCloud,
+        "poisson_sample",
+        lambda pc, spacing: sample(pc, spacing, seed=int(pc.device == "cpu")),
+    )
+    result = invoke("demo", "--backend", "cuda", tiny_sweep)
+    assert result.exit_code == 1
+    assert "poisson_sample(0.3) gives other source_indices" in result.output
+
+
+@pytest.mark.ptx
+def test_on_the_host_it_says_so_and_gives_no_time(tiny_sweep):
+    output = invoke("demo", "--backend", "cuda", tiny_sweep).output
+    assert "the host (not a GPU)" in output
+    assert "All indices are the CPU path's" in output
+    assert output.count("not timed") == 3
+    assert " ms" not in output
+
+
 def test_cuda_without_cupy_says_what_to_install(small_scene, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     result = invoke("demo", "--backend", "cuda")

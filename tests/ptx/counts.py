@@ -7,7 +7,6 @@
 """
 
 import argparse
-import functools
 import sys
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,56 +16,63 @@ import numpy as np
 import raggedpc
 from tests import ptx, scans
 
-SWEEP_POINTS = 30_000
+SWEEP_POINTS = {"sweep": 30_000, "sweep's start": 5000}
 
 
 class Case(NamedTuple):
     batch: str
-    run: Callable  # Given the batch and the boxes, it returns indices or points.
+    run: Callable  # Given the batch, and a sweep's boxes, it returns indices or points.
     max_calls: int
     max_waits: int
     max_warp_instructions: float = float("inf")
 
 
 def _search(radius, **options):
-    return lambda cloud, _: cloud.radius_search(radius, **options).indices
+    return lambda cloud, *_: cloud.radius_search(radius, **options).indices
 
 
 CASES = {
-    "radius, sweep": Case("sweep", _search(0.3, index_dtype="int32"), 12, 1),
+    "radius, sweep": Case("sweep", _search(0.3, index_dtype="int32"), 12, 1, 16_890_000),
+    "radius, long rows": Case("sweep's start", _search(1.5, index_dtype="int32"), 18, 1),
     "radius, small clouds": Case("small", _search(0.32, index_dtype="int32"), 6, 1),
     "capped radius, small clouds": Case("small", _search(0.2, max_neighbors=32), 6, 1),
-    "knn, small clouds": Case("small", lambda pc, _: pc.knn(16).indices, 6, 1),
-    "knn, sweep": Case("sweep", lambda pc, _: pc.knn(16).indices, 40, 1),
-    "poisson, sweep": Case("sweep", lambda pc, _: pc.poisson_sample(0.3).source_indices, 25, 2),
-    "farthest, small clouds": Case(
-        "small", lambda pc, _: pc.farthest_point_sample(96).source_indices, 6, 1
+    "knn, small clouds": Case("small", lambda pc, *_: pc.knn(16).indices, 6, 1),
+    "knn, sweep": Case("sweep", lambda pc, *_: pc.knn(16).indices, 40, 1, 55_350_000),
+    "poisson, sweep": Case(
+        "sweep", lambda pc, *_: pc.poisson_sample(0.3).source_indices, 25, 2, 3_350_000
     ),
-    "roi_pool, sweep": Case("sweep", lambda pc, boxes: pc.roi_pool(boxes, 512).indices, 8, 1),
-    "voxel_downsample, sweep": Case("sweep", lambda pc, _: pc.voxel_downsample(0.1).points, 16, 2),
+    "farthest, small clouds": Case(
+        "small", lambda pc, *_: pc.farthest_point_sample(96).source_indices, 6, 1
+    ),
+    "roi_pool, sweep": Case(
+        "sweep", lambda pc, boxes: pc.roi_pool(boxes, 512).indices, 8, 1, 4_970_000
+    ),
+    "voxel_downsample, sweep": Case(
+        "sweep", lambda pc, *_: pc.voxel_downsample(0.1).points, 16, 2, 415_000
+    ),
 }
 
 
-@functools.cache
-def _inputs():
-    """The start of a KITTI sweep, 16 clouds of 384 points, and 100 cars' boxes on the sweep."""
+def _inputs(batch):
+    """16 clouds of 384 points, or the first points of a KITTI sweep with 100 cars' boxes."""
     rng = np.random.default_rng(0)
-    sweep = raggedpc.RaggedPointCloud(scans.sweep()[:SWEEP_POINTS, :3])
-    small = raggedpc.RaggedPointCloud.from_list(list(rng.random((16, 384, 3), np.float32)))
-    centres = sweep.points[rng.choice(SWEEP_POINTS, 100)]
+    small = rng.random((16, 384, 3), np.float32)
+    if batch == "small":
+        return [raggedpc.RaggedPointCloud.from_list(list(small))]
+    points = scans.sweep()[: SWEEP_POINTS[batch], :3]
+    centres = points[rng.choice(len(points), 100)]
     boxes = np.c_[centres, np.tile([4, 2, 1.6], (100, 1)), rng.uniform(-3, 3, 100)]
-    boxes = raggedpc.RaggedArray.from_list([boxes.astype(np.float32)])
-    return {"sweep": sweep, "small": small}, boxes
+    return raggedpc.RaggedPointCloud(points), raggedpc.RaggedArray.from_list([boxes.astype("f4")])
 
 
 def measure(case):
     """Return the cost of a case, whose answer must be the CPU path's."""
-    device, (batches, boxes) = ptx.install(), _inputs()
-    arguments = batches[case.batch].to("cuda"), boxes.to("cuda")
+    device, inputs = ptx.install(), _inputs(case.batch)
+    arguments = [each.to("cuda") for each in inputs]
     with device.measure() as cost:
         found = case.run(*arguments)
     with raggedpc.use_backend("numpy"):
-        np.testing.assert_array_equal(found.get(), case.run(batches[case.batch], boxes))
+        np.testing.assert_array_equal(found.get(), case.run(*inputs))
     return cost
 
 

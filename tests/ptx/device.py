@@ -43,6 +43,8 @@ class Cost:
     log: list = dataclasses.field(default_factory=list)
     waits: int = 0
     kernels: set = dataclasses.field(default_factory=set)  # Ours, as "knn<float, i32>".
+    # CuPy's own. It compiles several under one name, so each comes with a digest of its PTX.
+    cupy_kernels: set = dataclasses.field(default_factory=set)
     barriers: set = dataclasses.field(default_factory=set)  # The sites of those that were reached.
     compiled: list = dataclasses.field(default_factory=list)  # What a cold cache would compile.
 
@@ -65,7 +67,7 @@ class Device:
         self._allocations = {}
         self._handles = itertools.count(0x100)
         self._objects = {}
-        self._launches = itertools.count()
+        self._test, self._launches = None, itertools.count()
 
     @contextlib.contextmanager
     def measure(self):
@@ -200,14 +202,17 @@ class Device:
             self.removed_barriers,
         )
         self.record_call(name, instructions if kernel.is_ours else 0)
-        for cost in self._costs if kernel.is_ours else ():
-            cost.kernels.add(name)
-            cost.barriers |= barriers
+        for cost in self._costs:
+            if kernel.is_ours:
+                cost.kernels.add(name)
+                cost.barriers |= barriers
+            else:
+                cost.cupy_kernels.add((name, kernel.digest))
 
     def _order(self, name):
         """Forward, reverse or the seed of a shuffle: the same whenever a test is run."""
         test = os.environ.get("PYTEST_CURRENT_TEST", "")
-        if test != getattr(self, "_test", None):
+        if test != self._test:
             self._test, self._launches = test, itertools.count()
         seed = zlib.crc32(f"{test} {name} {next(self._launches)}".encode())
         return seed if seed % 3 == 2 else seed % 3

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +38,7 @@ class _Job(ctypes.Structure):
 class HostKernel:
     def __init__(self, module, symbol):
         translation = Translation(module, symbol)
-        self.symbol = symbol
+        self.symbol, self.digest = symbol, zlib.crc32(translation.source.encode())
         self._sites, self._shared_bytes = translation.sites, translation.shared_bytes
         # CuPy's kernels are many and short-lived, so that building them is what takes time.
         self.is_ours = module.has_lines
