@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
 import numpy as np
 
+from raggedpc._basics import reference_systems
 from raggedpc._basics.errors import USER_ERRORS
 from raggedpc._basics.warning_log import recorded_warnings
 from raggedpc._cli import options, report
@@ -19,7 +19,6 @@ from raggedpc._types.summaries import counted, extremes
 
 _CHUNK_POINTS = 1 << 20
 _FACTS = ("clouds", "points", "bounds", "dtype", "attributes", "crs")
-_WKT_NAME = re.compile(r'\s*\w+\s*\[\s*"([^"]+)"')
 
 
 @click.command("info")
@@ -77,7 +76,7 @@ def _claims(path: Location, columns: list[str] | None) -> dict[str, Any]:
 def _measure(path: Location, columns: list[str] | None) -> dict[str, Any]:
     clouds = len(summarize(path).counts) if holds_batches(path) else 1
     facts: dict[str, Any] = {"clouds": clouds, "points": 0}
-    low, high, systems = np.full(3, np.inf), np.full(3, -np.inf), set()
+    low, high, systems = np.full(3, np.inf), np.full(3, -np.inf), list[str]()
     for chunk in read_chunks(path, _CHUNK_POINTS, columns=columns):
         facts["points"] += chunk.num_points
         facts["dtype"] = str(chunk.points.dtype)
@@ -85,7 +84,7 @@ def _measure(path: Location, columns: list[str] | None) -> dict[str, Any]:
             name: {"dtype": _type_name(values.dtype), "shape": values.shape[1:]}
             for name, values in chunk.attributes.items()
         }
-        systems.add(str(chunk.metadata[0].get("crs", "")))
+        systems = reference_systems.distinct([*systems, chunk.metadata[0].get("crs") or ""])
         if chunk.num_points:
             # Not `chunk.bounds()`, which would make this quick command wait for Numba.
             least, greatest = extremes(chunk.points)
@@ -124,4 +123,4 @@ def _rows(entry: report.Entry) -> Iterator[tuple[str, str]]:
         shape = "".join(f" x {size}" for size in kind["shape"])
         yield "" if at else "attributes", f"{name}: {kind['dtype']}{shape}"
     if crs := entry["crs"]:
-        yield "crs", named[1] if (named := _WKT_NAME.match(crs)) else crs
+        yield "crs", reference_systems.describe(crs)

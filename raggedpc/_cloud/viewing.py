@@ -1,9 +1,11 @@
 """Descriptions and pictures of a batch."""
 
 import importlib
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+from raggedpc._basics import reference_systems
 from raggedpc._cloud.selection import Selection
 from raggedpc._types import summaries
 from raggedpc._types.display import Description
@@ -167,8 +169,19 @@ class ViewingMethods(Selection):
             ("sizes", summaries.sizes(self.row_splits)),
             ("bounds", summaries.bounds(self.points)),
             ("attributes", summaries.fields(self.attributes)),
+            ("crs", self._systems()),
         ]
         return Description([*totals, str(self.points.dtype), self.device], facts, self._files())
+
+    def _systems(self) -> str:
+        stated = (entry.get("crs") for entry in self._metadata or ())
+        try:
+            systems = reference_systems.distinct(crs for crs in stated if crs is not None)
+        except ImportError:  # Only pyproj could tell that two spellings mean the same.
+            return "several"
+        if len(systems) != 1:
+            return "several" if systems else ""
+        return textwrap.shorten(reference_systems.describe(systems[0]), 160, placeholder="...")
 
     def _files(self) -> list[Sequence[str]]:
         """A table of the first and last clouds, if they come from files."""

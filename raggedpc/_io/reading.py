@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from raggedpc._basics.validation import as_integer
 from raggedpc._cloud.cloud import RaggedPointCloud
@@ -25,10 +26,13 @@ from raggedpc._io.scan import (
     warn,
 )
 from raggedpc._io.storage import Location, PathLike, StorageOptions, as_location
+from raggedpc._io.window import as_window
 
 Names = Iterable[str] | None
 # A warning about many files lists this many.
 _FILES_NAMED = 3
+# A window is cut from this many points at a time, so that a file need not fit in memory.
+_WINDOW_POINTS = 1 << 20
 
 
 def read(
@@ -36,6 +40,7 @@ def read(
     *,
     columns: Names = None,
     attributes: Names = None,
+    bounds: ArrayLike | None = None,
     storage_options: StorageOptions = None,
 ) -> RaggedPointCloud:
     """Read files into one batch: a cloud per file, and all the clouds of a Parquet file.
@@ -53,6 +58,10 @@ def read(
         The names of the columns, for files that have no header. "_" leaves one out.
     attributes : list of str, optional
         The attributes to load. By default all, which must then be the same in every file.
+    bounds : (low, high), optional
+        Two corners of (x, y) or of (x, y, z). Only the points in that box, faces included, are
+        kept, and a cloud with none is empty. LAS and LAZ files whose headers put them outside it
+        are not read, and of a COPC file only the nodes that touch it.
     storage_options : dict, optional
         For a URL: the arguments of its fsspec file system, such as `{"anon": True}`.
 
@@ -78,8 +87,8 @@ def read(
     ([[1.5, 2.0, 3.0]], [40])
     """
     columns, attributes = as_names(columns, "columns"), as_names(attributes, "attributes")
-    files = expand_paths(paths, storage_options)
-    return read_sources([(Source(path, columns, attributes), None) for path in files])
+    window, files = as_window(bounds), expand_paths(paths, storage_options)
+    return read_sources([(Source(path, columns, attributes, window), None) for path in files])
 
 
 def read_sources(parts: Sequence[tuple[Source, Sequence[int] | None]]) -> RaggedPointCloud:
@@ -160,14 +169,20 @@ def _with_source(scans: Iterable[Scan], source: Source) -> Iterator[Scan]:
         yield replace(scan, metadata={"source": str(source.path), **scan.metadata})
 
 
+def _in_window(scans: Iterable[Scan], source: Source) -> list[Scan]:
+    window = source.window
+    return [scan.take(window.rows_inside(scan.points)) if window else scan for scan in scans]
+
+
 def _read_batch(source: Source, clouds: Sequence[int] | None) -> Batch:
     if stores_batches(source.path):
         batch: Batch = _format_of(source.path).read_batch(source, clouds)
-        return batch
+        return batch.take(source.window.rows_inside(batch.rows.points)) if source.window else batch
     if holds_batches(source.path):
         scans = _format_of(source.path).read_clouds(source, clouds)
-        return batch_of(list(_with_source(scans, source)))
-    return batch_of([join(list(_scans(source, None)))])
+        return batch_of(_in_window(_with_source(scans, source), source))
+    scans = _scans(source, _WINDOW_POINTS if source.window else None)
+    return batch_of([join(_in_window(scans, source))])
 
 
 def _chunks(source: Source, max_points: int) -> Iterator[RaggedPointCloud]:

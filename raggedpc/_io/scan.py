@@ -15,17 +15,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raggedpc._io.storage import Location
+from raggedpc._io.window import Window
 
 Array = NDArray[Any]
 
 
 @dataclass(frozen=True)
 class Source:
-    """A file to read, the names of its columns if it has none, and the attributes to load."""
+    """A file to read, the names of its columns if it has none, and the attributes to load.
+
+    A format may leave out rows that are outside `window`. Its caller drops the rest of them.
+    """
 
     path: Location
     columns: tuple[str, ...] | None = None
     attributes: tuple[str, ...] | None = None
+    window: Window | None = None
 
     def pick(self, available: Sequence[str]) -> list[str]:
         """The attributes to load, out of those that the file has."""
@@ -64,6 +69,10 @@ class Batch:
     rows: Scan
     row_splits: Array
     metadata: Sequence[Mapping[str, Any]] | None
+
+    def take(self, rows: Array) -> Batch:
+        """These ascending rows, each still in its cloud."""
+        return Batch(self.rows.take(rows), np.searchsorted(rows, self.row_splits), self.metadata)
 
 
 @dataclass(frozen=True)

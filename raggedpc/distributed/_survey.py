@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from raggedpc import RaggedPointCloud
+from raggedpc._basics.reference_systems import require_one_frame
 from raggedpc._io import Dataset, read_chunks
 from raggedpc._io.dataset import sources_of
 from raggedpc._io.reading import joined
@@ -150,18 +151,14 @@ def _common_form(blocks: Sequence[_Loaded]) -> Scan:
 def _merged_metadata(blocks: Sequence[_Loaded]) -> dict[str, Any]:
     """Each key from the first cloud that has it, but the finest LAS scale of all."""
     entries = [(block.path, entry) for block in blocks for entry in block.metadata]
+    require_one_frame(entries, timed="gps_time" in blocks[0].form.attributes)
     merged: dict[str, Any] = {}
-    origins, differing = {}, set()
-    for path, entry in entries:
+    differing = set()
+    for _, entry in entries:
         for key, value in entry.items():
             if key not in merged:
-                merged[key], origins[key] = value, path
-            elif key not in _ENCODING_KEYS and repr(value) != repr(merged[key]):
-                if key == "crs":
-                    raise ValueError(
-                        f"the files of a survey must share one CRS, but {origins[key]} has "
-                        f"{merged[key]!r:.80} and {path} has {value!r:.80}; convert them first"
-                    )
+                merged[key] = value
+            elif key not in ("crs", *_ENCODING_KEYS) and repr(value) != repr(merged[key]):
                 differing.add(key)
     if differing:
         warn(f"the clouds differ in the metadata {sorted(differing)}; the survey keeps the first's")

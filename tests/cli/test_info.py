@@ -34,6 +34,8 @@ def test_json_measures_all_chunks_and_headers_give_their_claims(monkeypatch):
     assert "  crs         Site grid\n" in invoke("info a.laz").stdout
     (claimed,) = report("info a.laz --header-only")["files"]
     assert claimed == {**entry, "dtype": None, "attributes": None, "crs": None}
+    raggedpc.write("b.las", rich_cloud(metadata={"crs": "EPSG:2992"}))
+    assert "  crs         NAD83 / Oregon GIC Lambert (ft), in foot\n" in invoke("info b.las").stdout
     assert "points      50\n" in invoke("info a.laz --header-only").stdout
 
 

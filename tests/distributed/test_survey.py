@@ -1,6 +1,7 @@
 """What both tiled operations share: how files become one cloud, the output, and the arguments."""
 
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -73,6 +74,21 @@ def test_las_files_share_the_finest_scale(client, tmp_path):
     output = copy(tmp_path, tmp_path / "out.las", client)
     assert_holds(output, expected)
     assert raggedpc.read(output).metadata[0]["crs"] == 'LOCAL_CS["site"]'
+
+
+def test_systems_are_compared_by_meaning_and_kinds_of_time_too(client, tmp_path):
+    pyproj, data = pytest.importorskip("pyproj"), Path(__file__).parents[1] / "io/data/las"
+    with pytest.raises(ValueError, match=r"one CRS.*custom_crs_a\.las.*custom_crs_b\.las"):
+        copy(data / "custom_crs_?.las", tmp_path / "out.las", client)
+    paths = [tmp_path / "a.las", tmp_path / "b.las"]
+    for path, version, time in zip(paths, ["WKT1_ESRI", "WKT2_2019"], [4e5, 3e8], strict=True):
+        metadata = [{"crs": pyproj.CRS(32633).to_wkt(version)}]
+        pc = RaggedPointCloud([[0, 0, 0]], attributes={"gps_time": [time]}, metadata=metadata)
+        raggedpc.write(path, pc)
+    with pytest.raises(ValueError, match=r"a\.las has seconds of the week and .*b\.las has adj"):
+        copy(paths, tmp_path / "out.las", client)
+    timeless = raggedpc.open_dataset(paths, attributes=[])
+    assert raggedpc.read(copy(timeless, tmp_path / "out.las", client)).num_points == 2
 
 
 def write_two(folder, first, second):

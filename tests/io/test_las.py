@@ -1,4 +1,5 @@
 import multiprocessing
+import warnings
 
 import numpy as np
 import pytest
@@ -47,7 +48,9 @@ def test_laspy_finds_attributes_in_standard_fields_and_extra_bytes(suffix, tmp_p
 )
 def test_values_that_no_standard_field_holds_come_back_exactly(attributes, tmp_path):
     pc = cloud(3, metadata=EIGHTHS, **attributes)
-    assert_same(round_trip(tmp_path / "a.las", pc, attributes=list(attributes)), pc)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*other programs see")
+        assert_same(round_trip(tmp_path / "a.las", pc, attributes=list(attributes)), pc)
 
 
 def test_scaled_extra_bytes_and_long_records_survive(tmp_path):

@@ -61,7 +61,9 @@ def test_las_records_and_header_survive_parquet_and_back(name, tmp_path):
         assert_same(again, pc)
         assert {**again.metadata[0], "source": ""} == {**pc.metadata[0], "source": ""}
         written = laspy.read(tmp_path / f"again{suffix}")
-        assert written.points.array.dtype == records.array.dtype
+        # laspy leaves the field of a second Extra Bytes record unnamed.
+        fields = str(records.array.dtype).replace("ExtraBytes", "confidence")
+        assert str(written.points.array.dtype) == fields
         assert written.points.array.tobytes() == records.array.tobytes()
         assert projection(written.header) == projection(header)
 

@@ -124,7 +124,7 @@ def test_clouds_that_a_format_cannot_hold_are_refused(name, pc, message, tmp_pat
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("suffix", [".ply", ".pcd", ".npy", ".csv", ".bin", ".las"])
+@pytest.mark.parametrize("suffix", [".ply", ".pcd", ".npy", ".csv", ".bin"])
 def test_lost_metadata_is_announced_to_the_caller(suffix, tmp_path):
     with pytest.warns(UserWarning, match=r"cannot hold the metadata \['crs'\]") as caught:
         raggedpc.write(tmp_path / f"a{suffix}", cloud(metadata={"crs": "EPSG:2154", "source": "b"}))

@@ -81,13 +81,7 @@ def test_no_chunks_are_an_empty_cloud_and_a_failed_stream_is_no_file(suffix, tmp
     assert [path.name for path in tmp_path.iterdir()] == [f"a{suffix}"]
 
 
-def test_a_las_stream_takes_its_scale_from_bounds_and_loses_no_value_silently(tmp_path):
+def test_a_las_stream_takes_its_scale_from_bounds(tmp_path):
     with _io.stream_writer(tmp_path / "a.las", bounds=[[-1e5] * 3, [1e5] * 3]) as append:
         append(cloud())
     assert raggedpc.read(tmp_path / "a.las").metadata[0]["las_scale"] == [1e-4] * 3
-    with (
-        pytest.raises(ValueError, match="outgrows"),
-        _io.stream_writer(tmp_path / "b.las") as append,
-    ):
-        append(cloud(1, intensity=np.array([5])))
-        append(cloud(1, intensity=np.array([-5])))

@@ -7,120 +7,129 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
+from raggedpc._basics import reference_systems
+from raggedpc._io.formats.las import extra_bytes, laz, projection
+from raggedpc._io.formats.las.extra_bytes import Extra
+from raggedpc._io.formats.las.header import Header, Record, as_ascii, decode
 from raggedpc._io.formats.las.library import laspy
+from raggedpc._io.formats.las.point_layout import PointLayout
+from raggedpc._io.formats.las.standard_fields import FIRST_WIDE_FORMAT
 
-_PROJECTION = "LASF_Projection"
-_WKT_RECORD = 2112
-_GEO_KEYS_RECORD = 34735
-# GeoTIFF's keys for a projected and a geographic system, and the codes that EPSG assigns.
-_SYSTEM_KEYS = (3072, 2048)
-_EPSG_CODES = range(1024, 32767)
 # These describe how one file is laid out, and are wrong for any other.
-_LAYOUT_USERS = ("laszip encoded", "copc", "LAStools")
-_LAYOUT_RECORDS = (("LASF_Spec", 4), ("LASF_Spec", 65535))
-_WAVEFORM_BITS = 0b110
+_LAYOUT_USERS = (laz.RECORD[0], "copc", "LAStools")
+_ADJUSTED_TIME_BIT, _WAVEFORM_BITS = 0b1, 0b110
 _MOST_RECORD_BYTES = 65535
+_VERSION_WITH_WKT = "1.4"
 
 
-def describe(header: Any) -> dict[str, Any]:
+def describe(header: Header, extras: Mapping[str, Extra]) -> dict[str, Any]:
     """What writing the file again needs."""
-    records = [*header.vlrs, *(header.evlrs or ())]
+    fixed = header.fixed
     las = {
-        "version": str(header.version),
-        "point_format": header.point_format.id,
-        "global_encoding": header.global_encoding.value,
-        "file_source_id": header.file_source_id,
-        "project_id": str(header.uuid),
-        "system_identifier": _ascii(header.system_identifier),
-        "extra_bytes": {
-            dimension.name: _describe_extra(dimension, header)
-            for dimension in header.point_format.extra_dimensions
-        },
+        "version": str(fixed.version),
+        "point_format": fixed.point_format.id,
+        "global_encoding": fixed.global_encoding.value,
+        "file_source_id": fixed.file_source_id,
+        "project_id": str(fixed.uuid),
+        "system_identifier": decode(fixed.system_identifier),
+        "extra_bytes": dict(extras),
         "records": [
-            {
-                "user_id": _ascii(record.user_id),
-                "record_id": record.record_id,
-                "description": _ascii(record.description),
-                "data": base64.b64encode(record.record_data_bytes()).decode(),
-            }
-            for record in records
-            if record.user_id not in _LAYOUT_USERS
-            and (record.user_id, record.record_id) not in _LAYOUT_RECORDS
+            {**record._asdict(), "data": base64.b64encode(record.data).decode()}
+            for record in header.records
+            if record.user_id not in _LAYOUT_USERS and record[:2] != extra_bytes.RECORD
         ],
     }
-    crs = _crs(records)
+    if offset := getattr(fixed, "gps_time_offset", 0):
+        las["gps_time_offset"] = offset
+    crs = projection.crs_of(header.records)
+    if crs != projection.plain_crs_of(header.records):
+        las["crs_is_whole"] = True
     return {
         **({"crs": crs} if crs else {}),
-        "las_scale": header.scales.tolist(),
-        "las_offset": header.offsets.tolist(),
+        "las_scale": fixed.scales.tolist(),
+        "las_offset": fixed.offsets.tolist(),
         "las": las,
     }
 
 
-def restore(header: Any, metadata: Mapping[str, Any]) -> tuple[list[Any], list[str]]:
-    """Fill in a new header. Returns its extended records, and the keys that found a place."""
+def new_header(metadata: Mapping[str, Any], layout: PointLayout) -> tuple[Any, Any, list[str]]:
+    """laspy's header, its extended records, and the keys of the metadata that found a place."""
     las = metadata.get("las", {})
+    # Colours came with 1.2, which is laid out as 1.0 and 1.1 are.
+    least = laspy().point.dims.preferred_file_version_for_point_format(layout.point_format)
+    version = max(las.get("version", "1.4"), "1.2", least)
+    records, is_stated, is_new = _records(metadata, layout.point_format)
+    encoding = laspy().header.GlobalEncoding(las.get("global_encoding", 0) & ~_WAVEFORM_BITS)
+    if is_new or not las or version < _VERSION_WITH_WKT:
+        is_wkt = projection.has_wkt(records) and (is_new or encoding.wkt)
+        is_required = layout.point_format >= FIRST_WIDE_FORMAT and not projection.has_keys(records)
+        encoding.value &= ~encoding.WKT_MASK
+        encoding.value |= encoding.WKT_MASK * (is_wkt or is_required)
+    had_time = bool(las) and las.get("point_format") not in (0, 2)
+    if layout.is_beyond_week and not had_time:
+        encoding.value |= _ADJUSTED_TIME_BIT
+    long = [record for record in records if len(record.data) > _MOST_RECORD_BYTES]
+    if encoding.wkt or long:
+        version = max(version, _VERSION_WITH_WKT)
+
+    header = laspy().LasHeader(version=version, point_format=layout.point_format)
+    _add_extra_bytes(header, layout)
     header.generating_software = "raggedpc"
-    header.global_encoding.value = las.get("global_encoding", 0) & ~_WAVEFORM_BITS
+    header.global_encoding = encoding
+    header.gps_time_offset = las.get("gps_time_offset", 0)
     header.file_source_id = las.get("file_source_id", 0)
     header.uuid = uuid.UUID(las.get("project_id", str(header.uuid)))
-    header.system_identifier = las.get("system_identifier", header.system_identifier)
-    records = [
-        _record(item["user_id"], item["record_id"], item["description"], item["data"])
-        for item in las.get("records", ())
-    ]
-    crs = metadata.get("crs")
-    if crs != _crs(records):
-        records = [record for record in records if record.record_id != _WKT_RECORD]
-        records = [record for record in records if record.user_id != _PROJECTION]
-        if isinstance(crs, str) and crs.rstrip().endswith("]"):
-            records.append(laspy().vlrs.known.WktCoordinateSystemVlr(crs))
-            header.global_encoding.wkt = True
-    if header.point_format.id >= 6 and not las:
-        header.global_encoding.wkt = True  # These formats require the flag.
-    extended = [
-        record for record in records if len(record.record_data_bytes()) > _MOST_RECORD_BYTES
-    ]
-    header.vlrs.extend(record for record in records if all(record is not e for e in extended))
-    return extended, ["crs"] if crs == _crs(records) else []
+    header.system_identifier = as_ascii(las.get("system_identifier", header.system_identifier))
+    header.vlrs.extend(_for_laspy(record) for record in records if record not in long)
+    return header, laspy().vlrs.vlrlist.VLRList(map(_for_laspy, long)), ["crs"] * is_stated
 
 
 def has_waveforms(metadata: Mapping[str, Any]) -> bool:
     return bool(metadata.get("las", {}).get("global_encoding", 0) & _WAVEFORM_BITS)
 
 
-def _record(user_id: str, record_id: int, description: str, data: str) -> Any:
-    plain = laspy().VLR(user_id, record_id, description, base64.b64decode(data))
-    return laspy().vlrs.known.vlr_factory(plain)
+def _records(metadata: Mapping[str, Any], point_format: int) -> tuple[list[Record], bool, bool]:
+    """The records to write, whether they state the `crs`, and whether they state it anew."""
+    las, crs = metadata.get("las", {}), metadata.get("crs")
+    records = [
+        Record(it["user_id"], it["record_id"], it["description"], base64.b64decode(it["data"]))
+        for it in las.get("records", ())
+    ]
+    stated, is_wide = projection.crs_of(records), point_format >= FIRST_WIDE_FORMAT
+    others = [record for record in records if not projection.is_projection(record)]
+    # A cloud that 0.1 stored has less in its `crs` than in its records.
+    is_legacy = "crs_is_whole" not in las and _is(crs, projection.plain_crs_of(records))
+    if is_legacy or _is(crs, stated):
+        if not is_wide or las.get("point_format", point_format) >= FIRST_WIDE_FORMAT:
+            return records, True, False
+        record = projection.record_of(stated, allow_keys=False)
+        return (records if record is None else [*others, record]), True, True
+    allow_keys = not is_wide and las.get("version", "1.4") < _VERSION_WITH_WKT
+    record = projection.record_of(crs, allow_keys=allow_keys)
+    return (others if record is None else [*others, record]), bool(record) or crs is None, True
 
 
-def _describe_extra(dimension: Any, header: Any) -> dict[str, Any]:
-    structs = [s for vlr in header.vlrs.get("ExtraBytesVlr") for s in vlr.extra_bytes_structs]
-    named = [s for s in structs if s.name == dimension.name.encode() and s.data_type]
-    arrays = {
-        "scales": dimension.scales,
-        "offsets": dimension.offsets,
-        "no_data": named[0].no_data if named else None,
-    }
-    return {
-        "dtype": dimension.dtype.base.str,
-        "shape": list(dimension.dtype.shape),
-        "description": _ascii(dimension.description),
-        **{key: values.tolist() for key, values in arrays.items() if values is not None},
-    }
+def _is(crs: Any, stated: str | None) -> bool:
+    if crs is None or stated is None:
+        return crs is None and stated is None
+    return reference_systems.same(crs, stated)
 
 
-def _crs(records: list[Any]) -> str | None:
-    """The coordinate system as WKT, or failing that as an EPSG code."""
-    projection = {record.record_id: record for record in records if record.user_id == _PROJECTION}
-    if wkt := getattr(projection.get(_WKT_RECORD), "string", None):
-        return str(wkt)
-    keys = {key.id: key for key in getattr(projection.get(_GEO_KEYS_RECORD), "geo_keys", ())}
-    key = next((keys[number] for number in _SYSTEM_KEYS if number in keys), None)
-    return f"EPSG:{key.value_offset}" if key and key.value_offset in _EPSG_CODES else None
+def _add_extra_bytes(header: Any, layout: PointLayout) -> None:
+    header.add_extra_dims(
+        [
+            extra_bytes.parameters(place.extra_name, place.extra)
+            for place in layout.places.values()
+            if place.extra_name is not None and place.extra is not None
+        ]
+    )
+    for record in header.vlrs.get("ExtraBytesVlr"):
+        for item in record.extra_bytes_structs:
+            if item.data_type:
+                # laspy would claim a minimum and a maximum that it takes from one point.
+                item.options &= ~(item.MIN_BIT_MASK | item.MAX_BIT_MASK)
 
 
-def _ascii(label: str | bytes) -> str:
-    """LAS allows only ASCII in its labels, and laspy gives any other as bytes."""
-    data = label.encode() if isinstance(label, str) else label
-    return data.decode("ascii", errors="ignore")
+def _for_laspy(record: Record) -> Any:
+    user_id, description = as_ascii(record.user_id), as_ascii(record.description)
+    return laspy().VLR(user_id, record.record_id, description, record.data)
