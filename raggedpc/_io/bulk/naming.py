@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 from raggedpc._io.bulk.jobs import Job
+from raggedpc._io.file_per_cloud import file_key
 from raggedpc._io.scan import Source
 from raggedpc._io.storage import Location, Url, common_folder, name_below
 
@@ -28,9 +28,7 @@ def jobs_in_folder(
     jobs: dict[str, Job] = {}
     for source in sources:
         job = Job(source, folder / _with_suffix(_name(source.path, relative_to), suffix))
-        # On macOS and Windows, names that differ only in these ways are one file.
-        key = unicodedata.normalize("NFC", str(job.output)).casefold()
-        if (rival := jobs.setdefault(key, job)) is not job:
+        if (rival := jobs.setdefault(file_key(str(job.output)), job)) is not job:
             remedy = "rename one, or send them to different folders"
             shared = common_folder([each.path for each in sources])
             if (
