@@ -110,6 +110,7 @@ OPERATIONS = {
     "RaggedArray.to_list": lambda pc: rows(pc).to_list(),
     "RaggedArray.to_padded": lambda pc: rows(pc).to_padded(0),
     "RaggedArray.__floordiv__": lambda pc: (rows(pc) * 0 + 1) // 0.1,  # CuPy's own gives 10.
+    "RaggedArray.__truediv__": lambda pc: rows(pc) * 2**70 / 2**70,  # CuPy's ints have 64 bits.
 }
 # fmt: on
 

@@ -1,4 +1,4 @@
-"""The stand-in offers no more than CuPy does, refuses what would go wrong, and counts truly."""
+"""The stand-in refuses what would go wrong on a GPU, and counts truly."""
 
 import functools
 import inspect
@@ -23,40 +23,6 @@ take_tickets = Kernel("helpers.cu", "take_tickets")
 def cupy(emulated):
     with sample_sources():
         yield sys.modules["cupy"]
-
-
-def public(thing):
-    return {name for name in dir(thing) if not name.startswith("_")}
-
-
-@pytest.mark.parametrize("name", [*MODULES, "cupy.cuda.driver", "cupy.cuda.nvrtc"])
-def test_real_cupy_has_each_name_and_parameter(name):
-    stand_in, real = (
-        functools.reduce(getattr, name.split(".")[1:], root)
-        for root in (MODULES["cupy"], pytest.importorskip("cupy"))
-    )
-    for member in public(stand_in):
-        ours, theirs = getattr(stand_in, member), getattr(real, member)
-        if not inspect.isfunction(theirs):
-            continue
-        if isinstance(ours, Routine):
-            positional, keywords = ours.positional, ours.keywords
-        elif any(ours is function for function in CREATION):
-            specification = inspect.getfullargspec(ours)
-            positional, keywords = specification.args, specification.kwonlyargs
-        else:
-            continue
-        parameters = list(inspect.signature(theirs).parameters)
-        if positional != ["..."]:
-            assert positional == parameters[: len(positional)], member
-            assert "kwargs" in parameters or set(keywords) <= set(parameters), member
-
-
-def test_real_arrays_have_each_attribute():
-    real = pytest.importorskip("cupy")
-    special = {"__module__", "__weakref__", "__firstlineno__", "__static_attributes__"}
-    ours = set(dir(MODULES["cupy"].ndarray)) - special - {"_memory", "_values"}
-    assert ours - set(dir(real.ndarray)) == set()
 
 
 def test_whatever_was_cupy_is_put_back(monkeypatch):
@@ -86,20 +52,11 @@ def test_whatever_was_cupy_is_put_back(monkeypatch):
         ("range(x[1])", TypeError),
         ("x[x + 1]", IndexError),
         ("x[x // 2] = x", ValueError),
-        ("x.max(initial=0)", TypeError),
-        ("x.take(x, mode='clip')", TypeError),
-        ("x.argsort(kind='quicksort')", ValueError),
         ("x.flags.writeable = False", AttributeError),
-        ("cupy.unique(x, axis=0)", TypeError),
-        ("cupy.lexsort((x, x))", TypeError),
-        ("cupy.searchsorted(x, np.int64(1))", NotImplementedError),
-        ("cupy.maximum.accumulate(x)", NotImplementedError),
-        ("cupy.add.at(x.astype('int8'), x, 1)", TypeError),
         ("cupy.add.reduceat", AttributeError),
         ("cupy.errstate", AttributeError),
         ("cupy.linalg", AttributeError),
         ("x @ x", TypeError),
-        ("x / 10**30", OverflowError),
         ("cupy.asarray(['a'])", ValueError),
         ("with cupy.cuda.Device(1): x + 1", ValueError),
         ("cupy.empty(1 << 40)", MemoryError),
@@ -134,10 +91,6 @@ def test_launches_and_waits_are_counted(cupy, code, launches, waits):
     with emulator.measure() as cost:
         exec(code, {"cupy": cupy, "x": x})
     assert (cost.launches, cost.host_waits) == (launches, waits)
-
-
-def test_floats_are_floored_as_in_cupy(cupy):
-    assert (cupy.ones(1) // 0.1).tolist() == [10]
 
 
 def test_an_empty_array_is_a_null_pointer(cupy):

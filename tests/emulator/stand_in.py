@@ -10,7 +10,7 @@ from .array import calls, ndarray
 from .build import CompileError
 from .creation import CREATION
 from .kernels import RawModule
-from .routines import UFUNCS, Ufunc, build_routines
+from .routines import ROUTINES, UFUNCS, Routine, Ufunc
 
 # CuPy exports these from NumPy, or has twins that never touch the device.
 _FROM_NUMPY = """
@@ -76,7 +76,7 @@ def _device_properties(device):
 
 
 calls.update({name: Ufunc(name) for name in UFUNCS})
-calls.update(build_routines())
+calls.update({name: Routine(name) for name in ROUTINES})
 calls.update({function.__name__: function for function in CREATION})
 calls.update(result_type=_on_dtypes(np.result_type), can_cast=_on_dtypes(np.can_cast))
 
