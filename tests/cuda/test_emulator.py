@@ -1,7 +1,5 @@
 """The stand-in refuses what would go wrong on a GPU, and counts truly."""
 
-import functools
-import inspect
 import sys
 import types
 
@@ -11,9 +9,6 @@ import pytest
 from raggedpc._backends.cuda.launcher import Kernel
 from tests import emulator
 from tests.cuda.sample_kernels import sample_sources
-from tests.emulator.creation import CREATION
-from tests.emulator.routines import Routine
-from tests.emulator.stand_in import MODULES
 
 walk = Kernel("helpers.cu", "walk")
 take_tickets = Kernel("helpers.cu", "take_tickets")

@@ -72,9 +72,13 @@ class Routine:
             return self._numpy(*(getattr(each, "_values", each) for each in arguments), **keywords)
         arrays = first if isinstance(first, tuple | list) else [first]
         if not all(isinstance(each, ndarray) for each in arrays):
-            raise TypeError(f"Unsupported type {type(first)} in {name}: move it to the device first")
+            raise TypeError(
+                f"Unsupported type {type(first)} in {name}: move it to the device first"
+            )
         if name in ("sort", "argsort"):  # CuPy's sorts are all stable.
-            return run(self._numpy, first, others[0] if others else keywords.get("axis", -1), "stable")
+            return run(
+                self._numpy, first, others[0] if others else keywords.get("axis", -1), "stable"
+            )
         if name in _WRITE_FIRST_ARGUMENT:
             run(self._numpy, *arguments, writes=first, **keywords)
             return None
