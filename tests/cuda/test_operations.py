@@ -6,6 +6,7 @@ import inspect
 import pytest
 
 import raggedpc
+from raggedpc._basics.devices import on_device
 from tests import backends
 from tests.cuda.operations import OPERATIONS, assert_as_on_the_cpu, batch, contents
 
@@ -51,7 +52,7 @@ def test_every_public_operation_is_listed():
 @pytest.mark.cuda
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_the_answer_is_the_cpu_s(name):
-    with backends.activated("cuda") as gpu:
+    with backends.activated("cuda") as gpu, on_device(gpu.device):
         for counts in (FIRST, OTHERS[-1]):
             found = dict(contents(OPERATIONS[name](batch(counts, gpu.device))))
             assert_as_on_the_cpu(name, counts, found)
