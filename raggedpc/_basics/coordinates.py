@@ -12,6 +12,7 @@ from raggedpc._basics.devices import (
     on_own_device,
     to_host,
 )
+from raggedpc._basics.masks import all_true
 
 
 def as_points(
@@ -52,7 +53,7 @@ def require_finite(
     """`input_rows` tells where the user had each point, if they have been reordered since."""
     xp = namespace(points)
     finite = xp.isfinite(points)
-    if finite.all():
+    if all_true(finite):
         return
     row = int(xp.argmin(finite.reshape(-1))) // 3
     splits = to_host(row_splits)

@@ -51,7 +51,10 @@ def on_device(device: str) -> contextlib.AbstractContextManager[Any]:
     """Make `device` current, since CuPy computes on the current GPU wherever the arrays are."""
     if device == CPU:
         return contextlib.nullcontext()
-    return _on_gpu(int(device.removeprefix("cuda:")))
+    index = int(device.removeprefix("cuda:"))
+    if unread_checks.get() is not None and sys.modules["cupy"].cuda.runtime.getDevice() == index:
+        return contextlib.nullcontext()  # an outer call has entered it
+    return _on_gpu(index)
 
 
 def on_own_device(function: _Function) -> _Function:

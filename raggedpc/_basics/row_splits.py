@@ -10,11 +10,14 @@ from raggedpc._basics.devices import (
     ArrayLike,
     as_array,
     device_of,
+    is_cuda,
     namespace,
     on_device,
     on_own_device,
     to_host,
 )
+from raggedpc._basics.masks import any_true
+from raggedpc._basics.memory import require_room_for_copies
 from raggedpc._basics.validation import as_integers, require_flat, require_in_range
 
 
@@ -24,7 +27,7 @@ class Splits(NamedTuple):
     array: Array
     total: int
     """How many values they must cut."""
-    owner: str
+    owner: str = "a batch, a ragged array or a result"
     """What an error calls the object that holds them."""
 
 
@@ -35,7 +38,7 @@ def as_row_splits(value: ArrayLike, total: int, device: str, *, validate: bool =
     if len(splits) == 0:
         raise ValueError("row_splits must not be empty: it is [0] where there are no rows")
     with on_device(device):
-        if validate and (splits[0] != 0) | (splits[-1] != total) | (splits[1:] < splits[:-1]).any():
+        if validate and any_true(_faults(splits, total)):
             raise ValueError(_fault_in_splits(to_host(splits), total))
     return splits
 
@@ -44,20 +47,38 @@ def require_splits_layout(splits: Splits) -> None:
     """What the host can tell of splits on any device."""
     array = splits.array
     if array.dtype != np.int64 or array.ndim != 1 or not array.flags.c_contiguous or not len(array):
-        raise _unsound(
-            splits,
+        raise changed_in_place(
+            splits.owner,
             f"row_splits must be contiguous int64 of shape (rows + 1,), got {array.dtype} of shape "
             f"{array.shape}",
         )
     if len(array) == 1 and splits.total:
-        raise _unsound(splits, f"there are {splits.total} values, and no row to hold them")
+        raise changed_in_place(
+            splits.owner, f"there are {splits.total} values, and no row to hold them"
+        )
 
 
 def require_sound_splits(splits: Splits) -> None:
     """For splits on the host, of the right layout."""
     array = splits.array
     if array[0] != 0 or array[-1] != splits.total or np.count_nonzero(array[1:] < array[:-1]):
-        raise _unsound(splits, _fault_in_splits(array, splits.total))
+        raise changed_in_place(splits.owner, _fault_in_splits(array, splits.total))
+
+
+def checked_on_host(array: Array, total: int) -> Array:
+    """Users' splits for array functions. CuPy's are safe with any numbers, so no GPU waits."""
+    splits = Splits(array, total)
+    require_splits_layout(splits)
+    if not is_cuda(array):
+        require_sound_splits(splits)
+    return array
+
+
+def changed_in_place(owner: str, fault: str) -> ValueError:
+    return ValueError(
+        f"the arrays of {owner} were changed in place, or were never valid (edit a .copy(), "
+        f"since derived objects share them): {fault}"
+    )
 
 
 def as_counts(value: ArrayLike, device: str, *, most: int) -> Array:
@@ -85,7 +106,9 @@ def counts_from_splits(row_splits: Array) -> Array:
 @on_own_device
 def spread(per_row: Array, row_splits: Array, total: int) -> Array:
     """Each entry of `per_row`, repeated for every value of its row."""
+    require_room_for_copies(per_row, total)
     if namespace(per_row) is np:
+        require_sound_splits(Splits(row_splits, total))  # or the counts could add up to anything
         return np.repeat(per_row, counts_from_splits(row_splits), axis=0)
     return per_row[row_ids(row_splits, total)]
 
@@ -141,38 +164,48 @@ def as_picks(key: ArrayLike, name: str, size: int, device: str, *, negative: boo
 
 
 @on_own_device
-def pick_rows(row_splits: Array, key: Any) -> tuple[Array | slice, Array | slice, Array]:
+def pick_rows(
+    row_splits: Array, total: int, key: Any
+) -> tuple[Array | slice, Array | slice, Array]:
     """For a slice, mask or indices: the rows, their values' positions, and their new splits.
 
-    Consecutive rows come as slices, so that taking them copies nothing.
+    Consecutive rows come as slices, so that taking them copies nothing. Only the picked rows
+    are checked, so that a loop over all rows stays linear.
     """
+    require_splits_layout(Splits(row_splits, total))
     size = len(row_splits) - 1
     if isinstance(key, slice):
         start, stop, step = key.indices(size)
         if step == 1:
             stop = max(start, stop)
             splits = row_splits[start : stop + 1]
-            return slice(start, stop), slice(int(splits[0]), int(splits[-1])), splits - splits[0]
+            first, last = int(splits[0]), int(splits[-1])
+            if not 0 <= first <= last <= total:
+                require_sound_splits(Splits(to_host(row_splits), total))
+            return slice(start, stop), slice(first, last), splits - first
         rows = namespace(row_splits).arange(start, stop, step, dtype=np.int64)
     elif isinstance(key, tuple | str) or key is None or key is Ellipsis:
         raise TypeError(f"an index must be an integer, a slice, a mask or indices, got {key!r}")
     else:
         rows = as_picks(key, "the index", size, device_of(row_splits), negative=True)
-    starts = row_splits[rows]
-    return rows, *expand_ranges(starts, row_splits[rows + 1] - starts)
+    starts, stops = row_splits[rows], row_splits[rows + 1]
+    if not is_cuda(starts) and any_true((starts < 0) | (stops < starts) | (stops > total)):
+        require_sound_splits(Splits(row_splits, total))
+    return rows, *expand_ranges(starts, stops - starts)
 
 
 @on_own_device
 def take(array: Array, positions: Array | slice) -> Array:
     """Rows of `array`. NumPy's `take` is several times as fast as indexing for (N, 3)."""
-    return array[positions] if isinstance(positions, slice) else array.take(positions, axis=0)
+    if isinstance(positions, slice):
+        return array[positions]
+    require_room_for_copies(array, positions.size)
+    return array.take(positions, axis=0)
 
 
-def _unsound(splits: Splits, fault: str) -> ValueError:
-    return ValueError(
-        f"the arrays of {splits.owner} were changed in place, or were never valid (edit a .copy(), "
-        f"since derived objects share them): {fault}"
-    )
+def _faults(splits: Array, total: int) -> Array:
+    wrong_ends = (splits[:1] != 0) | (splits[-1:] != total)
+    return (splits[1:] < splits[:-1]) | wrong_ends if len(splits) > 1 else wrong_ends
 
 
 def _fault_in_splits(splits: Array, total: int) -> str:

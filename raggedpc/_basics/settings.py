@@ -3,8 +3,10 @@
 import contextlib
 import contextvars
 import os
+import sys
 from collections.abc import Iterator
 
+from raggedpc._basics.container import cpu_quota
 from raggedpc._basics.validation import as_choice, as_integer
 
 _cpu_backend = contextvars.ContextVar("raggedpc_cpu_backend", default="numba")
@@ -47,8 +49,9 @@ def set_num_threads(n: int | None) -> None:
     Parameters
     ----------
     n : int or None
-        At least 1. None restores the default: the cores that this process may use, or
-        `OMP_NUM_THREADS` if that is lower.
+        At least 1. None restores the default: the least of the cores that this process may use,
+        its container's CPU quota, `OMP_NUM_THREADS`, and in a DataLoader's worker PyTorch's
+        own number of threads.
     """
     global _num_threads
     _num_threads = None if n is None else as_integer(n, "n", minimum=1)
@@ -61,4 +64,10 @@ def get_num_threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     allowed = int(outermost) if outermost.isdecimal() else 0
-    return min(cores or 1, allowed or cores or 1)
+    return int(min(filter(None, (cores or 1, cpu_quota(), allowed, _threads_of_loader_worker()))))
+
+
+def _threads_of_loader_worker() -> int | None:
+    """A DataLoader's workers share the cores, so PyTorch gives each one thread."""
+    worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+    return sys.modules["torch"].get_num_threads() if worker_info and worker_info() else None

@@ -21,6 +21,7 @@ from raggedpc._basics.devices import (
     to_device,
 )
 from raggedpc._basics.errors import OutOfRangeError
+from raggedpc._basics.masks import all_true, any_true
 
 MAX_INT32 = 2**31 - 1
 
@@ -83,7 +84,7 @@ def as_numbers(value: ArrayLike, name: str, device: str, *, sign: str = "any") -
         xp = namespace(array)
         array = array.astype(np.float64, copy=False)
         good = xp.isfinite(array) & _has_sign(array, sign)
-        if not good.all():
+        if not all_true(good):
             position = int(xp.argmin(good.reshape(-1)))
             where = f" at position {position}" if array.ndim else ""
             found = float(array.reshape(-1)[position])
@@ -147,7 +148,7 @@ def require_rows(array: Array, name: str, count: int, each: str) -> None:
 def require_in_range(indices: Array, name: str, stop: int, *, start: int = 0) -> None:
     """Refuse indices outside [start, stop), which CuPy would wrap without a word."""
     outside = ((indices < start) | (indices >= stop)).reshape(-1)
-    if outside.any():
+    if any_true(outside):
         found = int(indices.reshape(-1)[int(namespace(indices).argmax(outside))])
         raise OutOfRangeError(
             f"{name} holds {found}, which is out of range: it must be at least {start} and "

@@ -19,6 +19,8 @@ from raggedpc._basics.devices import (
     to_device,
 )
 from raggedpc._basics.frozen import FrozenDict
+from raggedpc._basics.masks import any_true
+from raggedpc._basics.memory import require_memory
 from raggedpc._basics.validation import (
     as_integer,
     as_integers,
@@ -31,6 +33,9 @@ from raggedpc._types import awkward_layouts
 from raggedpc._types.display import Displayed
 from raggedpc._types.joining import as_list, join, join_rows
 from raggedpc._types.ragged_array import RaggedArray
+
+# Ids may skip numbers, but beyond this many empty clouds they are labels, such as times.
+_MAX_EMPTY_CLOUDS = 1 << 24
 
 
 class CloudBase(Displayed):
@@ -105,7 +110,7 @@ class CloudBase(Displayed):
         for name, label, rows in named(attributes):
             joined[name], own_splits = join_rows(rows, label, device_of(points))
             with on_device(device_of(points)):
-                if own_splits.shape != row_splits.shape or (own_splits != row_splits).any():
+                if own_splits.shape != row_splits.shape or any_true(own_splits != row_splits):
                     raise ValueError(
                         f"{label} must have one array per cloud and one row per point: lengths "
                         f"{splits.counts_from_splits(row_splits)}, got "
@@ -130,7 +135,8 @@ class CloudBase(Displayed):
         batch_ids : array of int, shape (N,)
             Each point's cloud, in any order. Points keep their order within a cloud.
         num_clouds : int, optional
-            By default one more than the largest id. Give it if the last clouds may be empty.
+            By default one more than the largest id. Give it if the last clouds may be empty, or
+            if more than 2**24 are.
         attributes : mapping, optional
             From a name to an (N, ...) array.
         """
@@ -143,9 +149,13 @@ class CloudBase(Displayed):
         with on_device(device):
             if num_clouds is None:
                 num_clouds = max(int(ids.max()), 0) + 1 if len(ids) else 0
-            require_in_range(ids, "batch_ids", as_integer(num_clouds, "num_clouds"))
+                _require_cloud_numbers(num_clouds, len(ids))
+            num_clouds = as_integer(num_clouds, "num_clouds")
+            what = f"num_clouds={num_clouds:,}"
+            require_memory(ids, 2 * ids.itemsize * num_clouds, what, "Number the clouds from 0.")
+            require_in_range(ids, "batch_ids", num_clouds)
             order = xp.argsort(ids, kind="stable")
-            row_splits = xp.searchsorted(ids[order], xp.arange(int(num_clouds) + 1, dtype=np.int64))
+            row_splits = xp.searchsorted(ids[order], xp.arange(num_clouds + 1, dtype=np.int64))
         batch = cls._trusted(points, row_splits, attributes, None)._taken(order, row_splits, None)
         require_finite(batch.points, row_splits, "points", order)
         return batch
@@ -239,7 +249,8 @@ class CloudBase(Displayed):
             return join_rows(arrays, label, first.device)[0]
 
         points = joined([batch.points for batch in batches], "batches")
-        counts = join([batch.counts for batch in batches], "counts")
+        each = [splits.counts_from_splits(batch._ragged._checked_splits()) for batch in batches]
+        counts = join(each, "counts")
         attributes = {
             name: joined([batch._attributes[name] for batch in batches], f"attributes[{name!r}]")
             for name in first._attributes
@@ -338,7 +349,12 @@ class CloudBase(Displayed):
 
     def to_awkward(self) -> Any:
         """`clouds * var * {points: 3 * float, <attributes>}`, over the same buffers."""
-        return awkward_layouts.wrap({"points": self.points, **self._attributes}, self.row_splits)
+        fields = {"points": self.points, **self._checked_attributes()}
+        return awkward_layouts.wrap(fields, self._ragged._checked_splits())
+
+    def _checked_attributes(self) -> dict[str, Array]:
+        """With a row for each point, whatever shapes or dtypes users have set since."""
+        return as_attributes(self._attributes, self.num_points, self.device)
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:
         raise TypeError("a RaggedPointCloud is not rectangular: use .points or .to_padded(fill)")
@@ -357,3 +373,12 @@ class CloudBase(Displayed):
         self._attributes = FrozenDict(state["attributes"])
         self._metadata = as_metadata(state["metadata"], len(self))
         self._source_indices = state["source_indices"]
+
+
+def _require_cloud_numbers(num_clouds: int, num_points: int) -> None:
+    if num_clouds - num_points > _MAX_EMPTY_CLOUDS:
+        raise ValueError(
+            f"batch_ids must number the clouds from 0, but holds {num_clouds - 1:,} for "
+            f"{num_points:,} points. For a cloud per label or time, use "
+            "RaggedPointCloud(points).split_by(batch_ids). For empty clouds, give num_clouds."
+        )

@@ -101,7 +101,7 @@ class BoxMethods(Selection):
         >>> pooled.attributes["id"]
         array([[8, 9, 8]])
         """
-        picked = operations.pick_attributes(self._attributes, attributes)
+        picked = operations.pick_attributes(self._checked_attributes(), attributes)
         return operations.roi_pool(
             self._ragged, picked, boxes, num_samples, convention, margin, frame
         )

@@ -5,11 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from raggedpc._backends.sound_splits import sound_splits
 from raggedpc._basics import row_splits as splits
 from raggedpc._basics.devices import Array, ArrayLike, as_array, namespace, on_own_device, to_host
+from raggedpc._basics.masks import count_true
 from raggedpc._basics.validation import as_integers, require_flat, require_in_range
+from raggedpc._basics.waits import read_sizes
 from raggedpc._cloud.base import CloudBase
 from raggedpc._cloud.fields import NO_METADATA, Metadata
+from raggedpc._types import summaries
 from raggedpc._types.index_rows import IndexRows
 from raggedpc._types.ragged_array import RaggedArray, as_single_row
 
@@ -19,7 +23,7 @@ class Selection(CloudBase):
     def __getitem__(self, key: Any) -> Self:
         """The clouds picked by an integer, a slice, a mask or indices. Always a batch."""
         clouds, positions, row_splits = splits.pick_rows(
-            self.row_splits, as_single_row(key, len(self)) or key
+            self.row_splits, self.num_points, as_single_row(key, len(self)) or key
         )
         metadata = self._metadata
         if metadata is not None:
@@ -52,6 +56,7 @@ class Selection(CloudBase):
             key, "mask_or_indices", self.num_points, self.device, negative=False
         )
         xp = namespace(picks)
+        self._ragged._checked_splits()
         if key.dtype == np.bool_:
             return self._taken(picks, xp.searchsorted(picks, self.row_splits), self._metadata)
         clouds = splits.rows_of(self.row_splits, picks)
@@ -68,7 +73,8 @@ class Selection(CloudBase):
         Parameters
         ----------
         rows : Neighbors, BoxPoints, Voxels or RaggedArray of int
-            Or anything else with `indices` and `row_splits`.
+            Or anything else with `indices` and `row_splits`. A result must come from this batch,
+            or from one with clouds of the same sizes.
 
         Examples
         --------
@@ -85,8 +91,11 @@ class Selection(CloudBase):
             )
         indices = as_integers(indices, "rows", self.device)
         require_flat(indices, "rows")
+        if isinstance(rows, IndexRows):
+            row_splits = self._splits_of_own_result(rows)
+        else:
+            row_splits = splits.as_row_splits(rows.row_splits, len(indices), self.device)
         require_in_range(indices, "rows", self.num_points)
-        row_splits = splits.as_row_splits(rows.row_splits, len(indices), self.device)
         if self._metadata is None:
             return self._taken(indices, row_splits, None)
         if isinstance(rows, IndexRows) and len(rows._cloud_row_splits) == len(self) + 1:
@@ -94,6 +103,20 @@ class Selection(CloudBase):
         else:
             clouds = _only_cloud(to_host(splits.rows_of(self.row_splits, indices)), row_splits)
         return self._taken(indices, row_splits, self._metadata_of(clouds))
+
+    def _splits_of_own_result(self, rows: IndexRows) -> Array:
+        """The same points in another number of clouds, as when merged, count as the same batch."""
+        own, theirs = self._ragged._checked_splits(), rows._point_row_splits
+        (row_splits,) = sound_splits(rows._arrays()[1])
+        # On a GPU, this one wait also tells whether the splits were sound.
+        (differences,) = read_sizes(count_true(own != (theirs if len(theirs) == len(own) else own)))
+        if differences or rows._num_points != self.num_points:
+            raise ValueError(
+                f"rows must come from this batch, whose clouds have {summaries.sizes(own)} points, "
+                f"but it is a result for clouds of {summaries.sizes(theirs)}. Call group on the "
+                "batch that was searched, not on the queries or a selection."
+            )
+        return row_splits
 
     def _metadata_of(self, clouds: Array) -> Metadata:
         """The metadata of these clouds, where -1 stands for none."""

@@ -88,6 +88,6 @@ class VoxelMethods(Selection):
         ([[0.5, 0.0, 0.0]], array([7]))
         """
         points, row_splits, attributes, source_indices = voxel_downsample(
-            self._ragged, self._attributes, voxel_size, origin, position, reduce
+            self._ragged, self._checked_attributes(), voxel_size, origin, position, reduce
         )
         return self._trusted(points, row_splits, attributes, self._metadata, source_indices)

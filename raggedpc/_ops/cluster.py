@@ -6,15 +6,16 @@ import numpy as np
 
 from raggedpc._backends import implementation
 from raggedpc._backends.protocol.cluster import Cluster
-from raggedpc._basics.devices import Array, namespace, on_own_device
+from raggedpc._basics.devices import Array, namespace
 from raggedpc._basics.row_splits import splits_from_counts
 from raggedpc._basics.validation import as_integer
 from raggedpc._ops.ball import as_ball
 from raggedpc._ops.per_point import per_point
 from raggedpc._types.ragged_array import RaggedArray
+from raggedpc._types.sound_points import on_sound_points
 
 
-@on_own_device
+@on_sound_points
 def cluster(points: RaggedArray, radius: Any, min_points: Any) -> Array:
     ball, total = as_ball(radius, points), len(points.values)
     min_points = as_integer(min_points, "min_points", minimum=1)
@@ -25,7 +26,7 @@ def cluster(points: RaggedArray, radius: Any, min_points: Any) -> Array:
     return _numbered_by_first_member(clusters, points)
 
 
-@on_own_device
+@on_sound_points
 def radius_inliers(points: RaggedArray, radius: Any, min_neighbors: Any) -> Array:
     """(N,) bool: which points to keep."""
     ball, total = as_ball(radius, points), len(points.values)

@@ -8,22 +8,23 @@ from raggedpc._basics.devices import (
     as_array,
     is_array,
     namespace,
-    on_own_device,
     to_host,
 )
+from raggedpc._basics.masks import any_true
 from raggedpc._basics.validation import as_triples
 from raggedpc._ops.per_point import per_point
 from raggedpc._types.ragged_array import RaggedArray
+from raggedpc._types.sound_points import on_sound_points
 
 _LARGEST = float(np.finfo(np.float64).max)
 
 
-@on_own_device
+@on_sound_points
 def crop_mask(points: RaggedArray, low: ArrayLike, high: ArrayLike) -> Array:
     xp = namespace(points.values)
     low, high = _as_corners(low, "low", points), _as_corners(high, "high", points)
     crossed = (low > high).reshape(-1)
-    if crossed.any():
+    if any_true(crossed):
         cloud = int(xp.argmax(crossed)) // 3
         raise ValueError(
             f"low must not be above high on any axis, got {to_host(low[cloud]).tolist()} and "

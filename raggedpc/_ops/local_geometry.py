@@ -6,7 +6,7 @@ import numpy as np
 
 from raggedpc._backends import implementation
 from raggedpc._backends.protocol.local_geometry import LocalShapes, Shapes
-from raggedpc._basics.devices import Array, namespace, on_own_device
+from raggedpc._basics.devices import Array, namespace
 from raggedpc._basics.validation import as_triples
 from raggedpc._ops.ball import as_ball
 from raggedpc._ops.knn import as_k, nearest_in_chunks
@@ -15,9 +15,10 @@ from raggedpc._ops.queries import as_queries
 from raggedpc._ops.vectors import dot
 from raggedpc._types.local_geometry import LocalGeometry
 from raggedpc._types.ragged_array import RaggedArray
+from raggedpc._types.sound_points import on_sound_points
 
 
-@on_own_device
+@on_sound_points
 def local_geometry(points: RaggedArray, k: Any, radius: Any) -> LocalGeometry:
     if k is None and radius is None:
         raise ValueError(
@@ -26,6 +27,8 @@ def local_geometry(points: RaggedArray, k: Any, radius: Any) -> LocalGeometry:
         )
     k = None if k is None else as_k(k, points)
     ball = None if radius is None else as_ball(radius, points)
+    if ball is not None and k == len(points.values):
+        k = None  # It caps nothing, and would only make the chunks tiny.
     xp, values = namespace(points.values), points.values
     shapes = Shapes(xp.empty_like(values), xp.empty_like(values), xp.empty(len(values), np.int64))
     backend: LocalShapes = implementation("local_geometry", values)
@@ -40,7 +43,7 @@ def local_geometry(points: RaggedArray, k: Any, radius: Any) -> LocalGeometry:
     return LocalGeometry(**shapes._asdict())
 
 
-@on_own_device
+@on_sound_points
 def estimate_normals(points: RaggedArray, k: Any, radius: Any, viewpoint: Any) -> Array:
     if viewpoint is not None:
         viewpoint = as_triples(viewpoint, "viewpoint", len(points), points.device)

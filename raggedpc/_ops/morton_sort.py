@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from raggedpc._basics.devices import Array, ArrayLike, namespace, on_own_device
+from raggedpc._basics.devices import Array, ArrayLike, namespace
 from raggedpc._basics.memory import cached_runs
 from raggedpc._ops.group_keys import group_keys
 from raggedpc._ops.per_point import per_point
 from raggedpc._ops.voxelize import Lattice
 from raggedpc._types.ragged_array import RaggedArray
 from raggedpc._types.reduce_rows import reduce_rows
+from raggedpc._types.sound_points import on_sound_points
 
 _BITS_PER_WORD = 21  # of each axis: three such fields fill a non-negative int64
 # Each step halves the runs of bits and moves them apart, until two zeros separate any two bits.
@@ -21,7 +22,7 @@ _SPREAD_STEPS = (
 )
 
 
-@on_own_device
+@on_sound_points
 def morton_order(points: RaggedArray, voxel_size: ArrayLike) -> Array:
     """The rows of the batch, with each cloud's in Morton order."""
     return group_keys(_codes(points, voxel_size), points.row_splits).indices

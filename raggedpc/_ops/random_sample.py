@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from raggedpc._basics.devices import Array, ArrayLike, namespace, on_own_device
+from raggedpc._basics.devices import Array, ArrayLike, namespace
+from raggedpc._basics.masks import all_true
 from raggedpc._basics.priorities import as_seed, default_priorities
 from raggedpc._basics.row_splits import counts_from_splits, positions_in_rows, spread
 from raggedpc._ops.group_keys import group_keys
 from raggedpc._ops.per_point import per_point
 from raggedpc._ops.sample_sizes import sample_sizes
 from raggedpc._types.ragged_array import RaggedArray
+from raggedpc._types.sound_points import on_sound_points
 
 # Priorities are uniform, so the share of n points that outrank a given priority is known to within
 # about 0.5 / sqrt(n). Only those within `_MARGIN / sqrt(n)` of the likely cut are sorted, unless
@@ -16,7 +18,7 @@ from raggedpc._types.ragged_array import RaggedArray
 _MARGIN = 3.0
 
 
-@on_own_device
+@on_sound_points
 def random_mask(points: RaggedArray, num_samples: ArrayLike, seed: int) -> Array:
     sizes, seed = sample_sizes(num_samples, points), as_seed(seed)
     xp, row_splits = namespace(sizes), points.row_splits
@@ -28,7 +30,7 @@ def random_mask(points: RaggedArray, num_samples: ArrayLike, seed: int) -> Array
         keep, doubtful = _presort(keys, sizes, points, margin)
         splits = xp.searchsorted(doubtful, row_splits)
         missing = sizes - counts_from_splits(xp.searchsorted(xp.flatnonzero(keep), row_splits))
-        if ((missing >= 0) & (missing <= counts_from_splits(splits))).all():
+        if all_true((missing >= 0) & (missing <= counts_from_splits(splits))):
             break
     order, total = group_keys(keys[doubtful][None], splits).indices, len(doubtful)
     keep[doubtful[order]] = positions_in_rows(splits, total) < spread(missing, splits, total)

@@ -7,7 +7,10 @@ import numpy as np
 
 from raggedpc._backends import implementation
 from raggedpc._backends.protocol.reduce_rows import ReduceRows
+from raggedpc._backends.sound_splits import sound_splits
 from raggedpc._basics.devices import Array, namespace, on_own_device
+from raggedpc._basics.row_splits import counts_from_splits
+from raggedpc._basics.validation import require_rows
 from raggedpc._ops.gather import add_to_targets
 from raggedpc._types.index_rows import IndexRows
 
@@ -20,11 +23,14 @@ def require_index_rows(rows: Any) -> None:
 @on_own_device
 def adjoint(per_row: Array, rows: IndexRows, how: str) -> Array:
     """The adjoint of a sum or a mean: each point collects from the rows that hold it."""
-    dtype = per_row.dtype
+    dtype, (indices, splits) = per_row.dtype, rows._arrays()
+    (row_splits,) = sound_splits(splits)
+    require_rows(per_row, "the gradient", len(row_splits) - 1, "row")
     if how == "mean":
-        counts = namespace(per_row).maximum(rows.counts, 1).astype(_at_least_single(dtype))
+        counts = namespace(per_row).maximum(counts_from_splits(row_splits), 1)
+        counts = counts.astype(_at_least_single(dtype))
         per_row = per_row / counts.reshape(len(rows), *[1] * (per_row.ndim - 1))
-    sums = add_to_targets(per_row, rows.row_splits, rows.indices, rows._num_points)
+    sums = add_to_targets(per_row, row_splits, indices, rows._num_points)
     with np.errstate(over="ignore"):
         return sums.astype(dtype, copy=False)
 
@@ -39,8 +45,10 @@ def flat_winners(values: Array, rows: IndexRows, how: str) -> Array:
         return xp.full(extremes.shape, -1, np.int64)
     channels = math.prod(values.shape[1:])
     backend: ReduceRows = implementation("reduce_rows", values)
+    indices, splits = rows._arrays()  # On the CPU, reducing has checked the indices.
+    (row_splits,) = sound_splits(splits)
     winners = backend.find_winners(
-        values.reshape(-1, channels), rows.row_splits, rows.indices, extremes.reshape(-1, channels)
+        values.reshape(-1, channels), row_splits, indices, extremes.reshape(-1, channels)
     )
     winners *= channels
     winners += xp.arange(channels, dtype=np.int64)

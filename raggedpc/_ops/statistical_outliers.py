@@ -4,16 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from raggedpc._basics.devices import Array, namespace, on_own_device
+from raggedpc._basics.devices import Array, namespace
+from raggedpc._basics.masks import all_true
 from raggedpc._basics.row_splits import rows_of
 from raggedpc._basics.validation import as_number
 from raggedpc._ops.knn import as_k, nearest_in_chunks
 from raggedpc._ops.queries import as_queries
 from raggedpc._types.ragged_array import RaggedArray
 from raggedpc._types.reduce_rows import reduce_rows
+from raggedpc._types.sound_points import on_sound_points
 
 
-@on_own_device
+@on_sound_points
 def statistical_inliers(points: RaggedArray, k: Any, std_ratio: Any) -> Array:
     """(N,) bool: which points to keep."""
     k, std_ratio = as_k(k, points), as_number(std_ratio, "std_ratio", sign="non-negative")
@@ -45,7 +47,7 @@ def _thresholds(spacings: RaggedArray, std_ratio: float) -> Array:
 
 def _require_no_overflow(points: RaggedArray, spacings: Array) -> None:
     xp = namespace(spacings)
-    if xp.isfinite(spacings).all():
+    if all_true(xp.isfinite(spacings)):
         return
     row = xp.argmax(spacings).reshape(1)
     raise ValueError(

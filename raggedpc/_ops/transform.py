@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from raggedpc._basics.devices import Array, ArrayLike, namespace, on_own_device, to_host
+from raggedpc._basics.devices import Array, ArrayLike, namespace, to_host
+from raggedpc._basics.masks import all_true, any_true
 from raggedpc._basics.validation import as_numbers
 from raggedpc._ops import vectors
 from raggedpc._ops.per_point import per_point
 from raggedpc._types.ragged_array import RaggedArray
+from raggedpc._types.sound_points import on_sound_points
 
 # Inverting or multiplying float32 matrices can leave this much in the last row.
 _LAST_ROW_TOLERANCE = 1e-6
 
 
-@on_own_device
+@on_sound_points
 def transform(
     points: RaggedArray, normals: Array | None, matrix: ArrayLike
 ) -> tuple[Array, Array | None]:
@@ -25,7 +27,7 @@ def transform(
         )
     with np.errstate(over="ignore", invalid="ignore"):
         moved = _apply(matrices[:, :3], points.values, points, points.values.dtype)
-        if not namespace(moved).isfinite(moved).all():
+        if not all_true(namespace(moved).isfinite(moved)):
             raise ValueError(
                 f"matrix moves points beyond the range of {moved.dtype}. Use smaller entries, or "
                 "crop far points first."
@@ -43,7 +45,7 @@ def _as_affine(matrix: ArrayLike, points: RaggedArray) -> Array:
         )
     xp, matrices = namespace(matrices), matrices.reshape(-1, 4, 4)
     wrong = (xp.abs(matrices[:, 3] - xp.eye(4)[3]) > _LAST_ROW_TOLERANCE).reshape(-1)
-    if wrong.any():
+    if any_true(wrong):
         row = to_host(matrices[int(xp.argmax(wrong)) // 4, 3]).tolist()
         raise ValueError(
             f"matrix must be affine, with a last row of [0, 0, 0, 1], got {row}. If that row "

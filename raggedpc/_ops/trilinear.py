@@ -7,14 +7,15 @@ import numpy as np
 
 from raggedpc._backends import implementation
 from raggedpc._backends.protocol.trilinear import Placement, Trilinear
-from raggedpc._basics.devices import Array, ArrayLike, as_array, namespace, on_own_device
+from raggedpc._basics.devices import Array, ArrayLike, as_array, namespace
 from raggedpc._basics.grid_shape import as_grid_shape
 from raggedpc._basics.memory import require_memory
 from raggedpc._basics.validation import as_choice, as_triples
 from raggedpc._types.ragged_array import RaggedArray
+from raggedpc._types.sound_points import on_sound_points
 
 
-@on_own_device
+@on_sound_points
 def devoxelize(
     points: RaggedArray, grid: ArrayLike, origin: ArrayLike, voxel_size: ArrayLike, outside: str
 ) -> Array:
@@ -29,7 +30,7 @@ def devoxelize(
     return _run("devoxelize", placement, grid, "grid", (len(points.values), grid.shape[1]))
 
 
-@on_own_device
+@on_sound_points
 def splat(
     points: RaggedArray,
     values: ArrayLike,

@@ -14,6 +14,7 @@ from raggedpc._basics.devices import (
     on_own_device,
     require_device,
 )
+from raggedpc._basics.masks import all_true, any_true
 
 _SCALARS = (int, float, complex, np.number, np.bool_)
 
@@ -99,7 +100,7 @@ def _require_equal_splits(own: Array, other: Array) -> None:
             f"{len(other) - 1} rows"
         )
     differ = own != other
-    if differ.any():
+    if any_true(differ):
         row = int(namespace(own).argmax(differ)) - 1
         raise ValueError(
             f"ragged operands must have equal row_splits, but row {row} has "
@@ -116,7 +117,9 @@ def _apply(values: Array, name: str, left: Any, right: Any, in_place: bool = Fal
         if in_place:
             _require_storable(values, dtype, np.broadcast_shapes(left.shape, np.shape(right)))
         divides_integers = name == "floor_divide" and dtype.kind in "iu" and values.size
-        if divides_integers and not (right if isinstance(right, _SCALARS) else right.all()):
+        if divides_integers and not (
+            right if isinstance(right, _SCALARS) else all_true(right != 0)
+        ):
             raise IntegerDivisionError(
                 "integer division by zero. Replace the divisor's zeros, or divide floats."
             )

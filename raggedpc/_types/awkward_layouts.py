@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from raggedpc._basics.devices import Array, device_of, is_cuda, namespace, on_device
+from raggedpc._basics.masks import any_true
 from raggedpc._basics.row_splits import expand_ranges, take
 from raggedpc._basics.strings import fixed_width
 
@@ -85,7 +86,7 @@ class _Reader:
                 missing = picks < 0
             else:
                 missing = take(self.missing(layout), picks)
-            if missing.any():
+            if any_true(missing):
                 raise ValueError(_MISSING)
             layout = layout.content
         return layout, picks
@@ -141,7 +142,7 @@ class _Reader:
         content, picks, splits = self.lists(layout, picks)
         rows = len(splits) - 1
         width = layout.size if layout.is_regular else int(splits[1]) if rows else 0
-        if (splits[1:] - splits[:-1] != width).any():
+        if any_true(splits[1:] - splits[:-1] != width):
             raise ValueError("only the awkward array's outermost lists may differ in length")
         values = self.values(content, picks)
         if rows == 0 and not layout.is_regular:

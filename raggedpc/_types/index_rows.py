@@ -3,13 +3,22 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from raggedpc._basics.devices import Array, ArrayLike, as_array, device_of, on_own_device
-from raggedpc._basics.row_splits import counts_from_splits, spread, take
-from raggedpc._basics.validation import require_rows
+from raggedpc._basics.row_splits import (
+    Splits,
+    changed_in_place,
+    checked_on_host,
+    counts_from_splits,
+    spread,
+    take,
+)
+from raggedpc._basics.validation import as_integers, require_rows
 from raggedpc._types import awkward_layouts, summaries
 from raggedpc._types.display import Description, Displayed
 from raggedpc._types.ragged_array import RaggedArray
-from raggedpc._types.reduce_rows import reduce_rows
+from raggedpc._types.reduce_rows import reduce_editable_rows, stray_index
 
 
 # Pickles store these field names.
@@ -38,7 +47,12 @@ class IndexRows(Displayed):
 
     def gather(self, values: ArrayLike) -> RaggedArray:
         """Each row's entries of `values`, which has shape (N, ...): one entry per point."""
-        return RaggedArray._trusted(take(self._per_point(values), self.indices), self.row_splits)
+        values, (indices, splits) = self._per_point(values), self._arrays()
+        try:
+            entries = take(values, indices)
+        except IndexError:
+            raise stray_index(indices, len(values)) from None
+        return RaggedArray._trusted(entries, splits.array)
 
     def reduce(self, values: ArrayLike, how: str, *, fill: float = 0) -> Array:
         """Reduce each row's entries of `values`, without gathering them first.
@@ -56,16 +70,17 @@ class IndexRows(Displayed):
         array, shape (rows, ...)
             Bit for bit what the method of that name gives on `gather(values)`.
         """
-        values = self._per_point(values)
-        return reduce_rows(values, self.row_splits, how, indices=self.indices, fill=fill)
+        values, (indices, splits) = self._per_point(values), self._arrays()
+        return reduce_editable_rows(values, splits.array, how, indices=indices, fill=fill)
 
     @on_own_device
     def to_awkward(self) -> Any:
         """An awkward array of type `clouds * var * var * int`, with indices within each cloud."""
         cloud_starts = self._point_row_splits[:-1].astype(self.indices.dtype)
-        cloud_pairs = self.row_splits[self._cloud_row_splits]
+        row_splits = checked_on_host(self._arrays()[1].array, len(self.indices))
+        cloud_pairs = row_splits[checked_on_host(self._cloud_row_splits, len(self))]
         local = self.indices - spread(cloud_starts, cloud_pairs, len(self.indices))
-        return awkward_layouts.wrap(local, self.row_splits, self._cloud_row_splits)
+        return awkward_layouts.wrap(local, row_splits, self._cloud_row_splits)
 
     def _describe_rows(
         self, row: str, rows: str, entry: str, *more: tuple[str, str]
@@ -81,6 +96,17 @@ class IndexRows(Displayed):
         table = summaries.row_table(self.indices, self.row_splits, [row, "size", "indices"])
         facts = [("sizes", summaries.sizes(self.row_splits)), *more]
         return Description(headline, facts, table, ("indices", summaries.row_preview(table)))
+
+    def _arrays(self) -> tuple[Array, Splits]:
+        """The indices and splits in the types that kernels take. Their numbers are not checked."""
+        indices = as_array(self.indices, "indices")
+        if indices.ndim != 1 or indices.dtype.kind not in "iu":
+            found = f"{indices.dtype} of shape {indices.shape}"
+            raise changed_in_place("a result", f"indices must be flat integers, got {found}")
+        if indices.dtype not in (np.int32, np.int64):
+            indices = as_integers(indices, "indices")
+        row_splits = as_integers(self.row_splits, "row_splits", device_of(indices))
+        return indices, Splits(row_splits, len(indices), "a result")
 
     def _per_point(self, values: ArrayLike) -> Array:
         values = as_array(values, "values", self.device)

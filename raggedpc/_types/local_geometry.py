@@ -56,8 +56,8 @@ class LocalGeometry(Displayed):
     @on_own_device
     def verticality(self) -> Array:
         """Shape (N,): `1 - |normal's z|`, 1 on a wall. It is 0 where there is no normal."""
-        xp = namespace(self.normals)
-        return xp.maximum(1 - xp.abs(self.normals[:, 2]), 0) * self.normals.any(axis=1)
+        xp, (x, y, z) = namespace(self.normals), self.normals.T
+        return xp.maximum(1 - xp.abs(z), 0) * ((x != 0) | (y != 0) | (z != 0))
 
     @property
     def device(self) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from raggedpc._backends.sound_splits import sound_splits
 from raggedpc._basics.devices import Array, is_cuda, namespace, on_own_device
 from raggedpc._basics.errors import require
 from raggedpc._basics.row_splits import row_ids
@@ -13,6 +14,7 @@ from raggedpc._types import summaries
 from raggedpc._types.display import Description
 from raggedpc._types.index_rows import IndexRows
 from raggedpc._types.padding import pad_rows
+from raggedpc._types.reduce_rows import stray_index
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -70,12 +72,16 @@ class Neighbors(IndexRows):
         """
         xp = namespace(self.indices)
         data = xp.ones(len(self.indices), np.bool_) if self.distances is None else self.distances
-        if is_cuda(self.indices):
-            matrix = _gpu_matrix_type()
+        # SciPy and cuSPARSE trust what they are given.
+        indices, splits = self._arrays()
+        if is_cuda(indices):
+            matrix, indices = _gpu_matrix_type(), xp.clip(indices, 0, self._num_points - 1)
         else:
             matrix = require("scipy.sparse", "all").csr_array
+            if len(indices) and not 0 <= indices.min() <= indices.max() < self._num_points:
+                raise stray_index(indices, self._num_points)
         # Copied, because SciPy sorts rows in place.
-        parts = (data, self.indices, self.row_splits)
+        parts = (data, indices, *sound_splits(splits))
         return matrix(parts, shape=(len(self), self._num_points), copy=True)
 
     def _describe(self) -> Description:

@@ -3,8 +3,15 @@
 import numpy as np
 
 from raggedpc._basics.devices import Array, namespace, on_own_device
+from raggedpc._basics.masks import any_true
 from raggedpc._basics.memory import require_memory
-from raggedpc._basics.row_splits import counts_from_splits, positions_in_rows, row_ids, take
+from raggedpc._basics.row_splits import (
+    checked_on_host,
+    counts_from_splits,
+    positions_in_rows,
+    row_ids,
+    take,
+)
 from raggedpc._basics.validation import as_fill, as_integer
 
 
@@ -12,7 +19,7 @@ from raggedpc._basics.validation import as_fill, as_integer
 def pad_rows(values: Array, row_splits: Array, fill: float | str, width: int | None) -> Array:
     """(rows, width, ...), filled with a number, or with "repeat" by cycling through each row."""
     xp = namespace(values)
-    counts = counts_from_splits(row_splits)
+    counts = counts_from_splits(checked_on_host(row_splits, len(values)))
     longest = int(counts.max()) if len(counts) else 0
     width = longest if width is None else as_integer(width, "width")
     if width < longest:
@@ -34,7 +41,7 @@ def pad_rows(values: Array, row_splits: Array, fill: float | str, width: int | N
 def _repeat_rows(values: Array, row_splits: Array, width: int) -> Array:
     xp = namespace(values)
     counts = counts_from_splits(row_splits)
-    if width and (counts == 0).any():
+    if width and any_true(counts == 0):
         raise ValueError(
             f'fill="repeat" has nothing to repeat in row {int(xp.argmin(counts))}, which is empty. '
             "Fill with a number, or leave out the empty rows."

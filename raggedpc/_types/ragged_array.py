@@ -24,7 +24,7 @@ from raggedpc._types.concatenation import append_rows, join_matching_rows
 from raggedpc._types.display import Description, Displayed
 from raggedpc._types.joining import as_list, join_rows
 from raggedpc._types.padding import pad_rows
-from raggedpc._types.reduce_rows import reduce_rows
+from raggedpc._types.reduce_rows import reduce_editable_rows
 
 
 class RaggedArray(Arithmetic, Displayed):
@@ -65,7 +65,8 @@ class RaggedArray(Arithmetic, Displayed):
     ) -> Self:
         """As the constructor. With `validate=False` you vouch for the splits' values.
 
-        That spares a wait for the GPU. Wrong splits then give undefined results.
+        That spares a wait for the GPU. Wrong splits then give an error later, or on a GPU perhaps
+        a wrong answer.
         """
         values = _as_values(values)
         checked = splits.as_row_splits(
@@ -128,9 +129,10 @@ class RaggedArray(Arithmetic, Displayed):
                 raise TypeError(f"arrays[{at}] must be a RaggedArray, got {type(array).__name__}")
         if not arrays:
             raise ValueError("arrays must hold at least one RaggedArray, got none")
+        counts = [splits.counts_from_splits(array._checked_splits()) for array in arrays]
         values, _ = join_rows([array.values for array in arrays], "arrays")
         arrange = join_matching_rows if axis else append_rows
-        return cls._trusted(*arrange(values, [array.counts for array in arrays]))
+        return cls._trusted(*arrange(values, counts))
 
     @property
     def values(self) -> Array:
@@ -167,7 +169,7 @@ class RaggedArray(Arithmetic, Displayed):
     def __getitem__(self, key: Any) -> Any:
         """For an integer, a view of that row. For a slice, mask or indices, a `RaggedArray`."""
         row = as_single_row(key, len(self))
-        _, positions, row_splits = splits.pick_rows(self._row_splits, row or key)
+        _, positions, row_splits = splits.pick_rows(self._row_splits, len(self._values), row or key)
         values = splits.take(self._values, positions)
         return values if row else self._trusted(values, row_splits)
 
@@ -198,28 +200,28 @@ class RaggedArray(Arithmetic, Displayed):
         >>> RaggedArray([1, 2, 3], [0, 2, 2, 3]).sum()
         array([3, 0, 3])
         """
-        return reduce_rows(self._values, self._row_splits, "sum", fill=fill)
+        return reduce_editable_rows(self._values, self._row_splits, "sum", fill=fill)
 
     def mean(self, *, fill: float = 0) -> Array:
         """The mean of each row, shape (rows, ...). An empty row gives `fill`.
 
         It is the float64 sum over the count. Floats keep their dtype; the rest give float64.
         """
-        return reduce_rows(self._values, self._row_splits, "mean", fill=fill)
+        return reduce_editable_rows(self._values, self._row_splits, "mean", fill=fill)
 
     def min(self, *, fill: float = 0) -> Array:
         """The minimum of each row, shape (rows, ...), or NaN if it holds one.
 
         An empty row gives `fill`, which plays no part in the other rows.
         """
-        return reduce_rows(self._values, self._row_splits, "min", fill=fill)
+        return reduce_editable_rows(self._values, self._row_splits, "min", fill=fill)
 
     def max(self, *, fill: float = 0) -> Array:
         """The maximum of each row, shape (rows, ...), or NaN if it holds one.
 
         An empty row gives `fill`, which plays no part in the other rows.
         """
-        return reduce_rows(self._values, self._row_splits, "max", fill=fill)
+        return reduce_editable_rows(self._values, self._row_splits, "max", fill=fill)
 
     @on_own_device
     def copy(self) -> Self:
@@ -233,7 +235,7 @@ class RaggedArray(Arithmetic, Displayed):
 
     def to_list(self) -> list[Array]:
         """A view of each row."""
-        bounds = to_host(self._row_splits).tolist()
+        bounds = splits.checked_on_host(to_host(self._row_splits), len(self._values)).tolist()
         return [self._values[start:stop] for start, stop in itertools.pairwise(bounds)]
 
     def to_padded(self, fill: float | str, width: int | None = None) -> Array:
@@ -250,7 +252,10 @@ class RaggedArray(Arithmetic, Displayed):
 
     def to_awkward(self) -> Any:
         """An awkward array of type `rows * var * ...` over the same buffers."""
-        return awkward_layouts.wrap(self._values, self._row_splits)
+        return awkward_layouts.wrap(self._values, self._checked_splits())
+
+    def _checked_splits(self) -> Array:
+        return splits.checked_on_host(self._row_splits, len(self._values))
 
     def _describe(self) -> Description:
         table = summaries.row_table(self._values, self._row_splits, ["row", "size", "values"])

@@ -7,10 +7,49 @@ import numpy as np
 
 from raggedpc._backends import implementation
 from raggedpc._backends.protocol.reduce_rows import REDUCTIONS, ReduceRows
-from raggedpc._basics.devices import Array, namespace, on_own_device
+from raggedpc._backends.sound_splits import sound_splits
+from raggedpc._basics.devices import Array, is_cuda, namespace, on_own_device
+from raggedpc._basics.row_splits import (
+    Splits,
+    changed_in_place,
+    require_sound_splits,
+    require_splits_layout,
+)
 from raggedpc._basics.validation import as_choice, as_fill
 
 _SIGN_BIT = np.uint64(1 << 63)
+
+
+@on_own_device
+def reduce_editable_rows(
+    values: Array, row_splits: Array, how: str, *, indices: Array | None = None, fill: float = 0
+) -> Array:
+    """`reduce_rows` of splits and indices that users can write to.
+
+    A pass over them would cost a good part of the reduction, so CPU kernels check as they go.
+    """
+    splits = Splits(row_splits, len(values if indices is None else indices))
+    require_splits_layout(splits)
+    if splits.total and not len(values):
+        raise changed_in_place(splits.owner, "there are indices, and no points")
+    if is_cuda(values):
+        (repaired,) = sound_splits(splits)
+        return reduce_rows(values, repaired, how, indices=indices, fill=fill)
+    if row_splits[0] != 0 or row_splits[-1] != splits.total:
+        require_sound_splits(splits)
+    try:
+        return reduce_rows(values, row_splits, how, indices=indices, fill=fill)
+    except IndexError:
+        pass  # Kernels cannot say what they found.
+    require_sound_splits(splits)
+    raise stray_index(indices, len(values))
+
+
+def stray_index(indices: Array, count: int) -> ValueError:
+    found = f"they run from {indices.min()} to {indices.max()}"
+    return changed_in_place(
+        "a result", f"indices must be at least 0 and below {count}, but {found}"
+    )
 
 
 @on_own_device

@@ -1,11 +1,26 @@
 """A batch's points as kernels may take them, whatever users have done to its arrays."""
 
-from typing import overload
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast, overload
 
 from raggedpc._backends.sound_splits import sound_splits
 from raggedpc._basics.coordinates import require_points_layout
+from raggedpc._basics.devices import on_own_device
 from raggedpc._basics.row_splits import Splits
 from raggedpc._types.ragged_array import RaggedArray
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def on_sound_points(operation: _Function) -> _Function:
+    """As `on_own_device`, and the operation gets the `sound_points` of its first argument."""
+
+    @functools.wraps(operation)
+    def wrapper(points: RaggedArray, /, *args: Any, **kwargs: Any) -> Any:
+        return operation(sound_points(points), *args, **kwargs)
+
+    return cast(_Function, on_own_device(wrapper))
 
 
 def sound_points(points: RaggedArray) -> RaggedArray:

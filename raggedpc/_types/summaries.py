@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from raggedpc._basics.devices import Array, namespace, to_host
+from raggedpc._basics.masks import count_true
 from raggedpc._basics.row_splits import counts_from_splits
 
 GAP = "..."
@@ -51,7 +52,7 @@ def size_range(counts: Array) -> str:
     if not len(counts):
         return ""
     xp = namespace(counts)
-    figures = [counts.min(), counts.max(), counts.sum(), (counts == 0).sum()]
+    figures = [counts.min(), counts.max(), counts.sum(), count_true(counts == 0)]
     least, most, total, empty = to_host(xp.stack(figures)).tolist()
     if least == most:
         return f"{least:,} each"

@@ -9,6 +9,7 @@ import numpy as np
 
 from raggedpc._basics.devices import Array, ArrayLike, as_array, namespace, on_own_device, to_host
 from raggedpc._basics.grid_shape import as_grid_shape
+from raggedpc._basics.masks import any_true
 from raggedpc._basics.memory import require_memory
 from raggedpc._basics.row_splits import row_ids
 from raggedpc._basics.validation import require_rows
@@ -101,7 +102,7 @@ class Voxels(IndexRows):
     def _as_covering_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
         sides, xp = as_grid_shape(shape), namespace(self.coords)
         outside = ((self.coords < 0) | (self.coords >= xp.asarray(sides))).reshape(-1)
-        if outside.any():
+        if any_true(outside):
             voxel = tuple(to_host(self.coords[int(xp.argmax(outside)) // 3]).tolist())
             raise ValueError(
                 f"shape {sides} does not hold the voxel {voxel}. A grid starts at "

@@ -7,6 +7,7 @@ import numpy as np
 from raggedpc import RaggedArray, RaggedPointCloud
 from raggedpc._basics.coordinates import as_points
 from raggedpc._basics.devices import Array, ArrayLike, namespace
+from raggedpc._basics.masks import all_true, any_true
 from raggedpc._basics.memory import require_memory
 from raggedpc._basics.validation import (
     MAX_INT32,
@@ -199,7 +200,7 @@ def _table_shape(batch: Batch, cubes: Cubes, cell_size: float) -> tuple[int, ...
 def _cell_table(sorted_keys: Array, shape: tuple[int, ...]) -> Array:
     xp, num_cells = namespace(sorted_keys), shape[0] * shape[1] ** 3
     require_in_range(sorted_keys, "keys", num_cells)
-    if (sorted_keys[1:] < sorted_keys[:-1]).any():
+    if any_true(sorted_keys[1:] < sorted_keys[:-1]):
         raise ValueError("new_positions must sort the keys: take both from one sort_points_step1")
     size = 2 * num_cells * np.dtype(np.int32).itemsize
     require_memory(sorted_keys, size, f"cell_indexs of shape {shape}", _WITHOUT_TABLE)
@@ -214,7 +215,7 @@ def _old_rows(new_positions: Array) -> Array:
     require_in_range(new_positions, "new_positions", total)
     taken = xp.zeros(total, np.bool_)
     taken[new_positions] = True
-    if not taken.all():
+    if not all_true(taken):
         missing = int(xp.argmin(taken))
         raise ValueError(f"new_positions must name every row once, but it lacks {missing}")
     return _inverse(new_positions)

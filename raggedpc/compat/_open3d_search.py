@@ -194,7 +194,7 @@ def _drop_equal(
     xp = namespace(indices)
     zeros = xp.flatnonzero(scores == 0)
     equal = points.values[indices[zeros]] == queries.values[rows_of(splits, zeros)]
-    dropped = zeros[equal.all(axis=1)]
+    dropped = zeros[equal[:, 0] & equal[:, 1] & equal[:, 2]]
     keep = xp.ones(len(indices), np.bool_)
     keep[dropped] = False
     return indices[keep], splits - xp.searchsorted(dropped, splits), scores[keep]

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeAlias
 
@@ -42,8 +43,9 @@ def uncompiled(function: Callable[_Arguments, torch.Tensor]) -> Callable[_Argume
 def as_tensor(array: ArrayLike) -> torch.Tensor:
     """A tensor over the memory of a NumPy or CuPy array. A tensor is returned as it is.
 
-    On a GPU, PyTorch's current stream waits for CuPy's. Only what PyTorch cannot describe is
-    copied: negative strides and foreign byte order.
+    On a GPU, PyTorch's current stream waits for CuPy's, and CuPy reuses the memory only after that
+    stream's work on it. Only what PyTorch cannot describe is copied: negative strides and foreign
+    byte order.
 
     Examples
     --------
@@ -62,7 +64,7 @@ def as_tensor(array: ArrayLike) -> torch.Tensor:
     if not is_cuda(array):
         return torch.from_numpy(array)
     with on_device(device_of(array)):
-        return torch.from_dlpack(array)
+        return torch.from_dlpack(_lent_to_current_stream(array))
 
 
 def require_tensor(value: Any, name: str, device: str | None = None) -> None:
@@ -127,6 +129,25 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
         return apply_linear(gradient, *ctx.maps), None, None
+
+
+def _lent_to_current_stream(array: Array) -> Array:
+    """A view for a tensor to own. CuPy's pool would reuse dropped memory at once, on its stream."""
+    import cupy
+
+    own, borrowed = cupy.cuda.get_current_stream(), torch.cuda.current_stream(array.device.id)
+    if own.ptr == borrowed.cuda_stream:
+        return array
+    view = array.view()
+    stream = _as_cupy_stream(cupy.cuda, borrowed)
+    weakref.finalize(view, _take_back, array, own, stream).atexit = False
+    return view
+
+
+def _take_back(array: Array, own: Any, borrowed: Any) -> None:
+    """Holding `array` keeps its memory out of the pool until the streams are in order."""
+    with on_device(device_of(array)):
+        own.wait_event(borrowed.record())
 
 
 def _is_shareable(array: Any) -> bool:

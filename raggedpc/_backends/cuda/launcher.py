@@ -60,6 +60,8 @@ _SOURCE_FOLDERS = (_PACKAGE / "kernels", _PACKAGE.parent / "kernels")
 _INCLUDE = re.compile(r'\s*#\s*include\s+"([^"]+)"')
 _PRAGMA_ONCE = re.compile(r"\s*#\s*pragma\s+once")
 
+_NUMPY_SCALARS = (np.number, np.bool_)
+
 _declared: list[Kernel] = []
 
 
@@ -71,21 +73,24 @@ class Kernel:
         self.name = name
         spelled = [[_spell(choice) for choice in parameter] for parameter in choices]
         self.instantiations = tuple(map(self._instantiate, itertools.product(*spelled)))
+        self._launcher = functools.lru_cache(maxsize=None, typed=True)(self._find_launcher)
         _declared.append(self)
 
     def __getitem__(self, arguments: Any) -> Callable[..., None]:
         """Return the launch function of one instantiation."""
-        arguments = arguments if isinstance(arguments, tuple) else (arguments,)
+        return self._launcher(*arguments) if type(arguments) is tuple else self._launcher(arguments)
+
+    def __call__(self, *arguments: Any, **grid: int) -> None:
+        """Launch a kernel that is not a template."""
+        self._launcher()(*arguments, **grid)
+
+    def _find_launcher(self, *arguments: Any) -> Callable[..., None]:
         instantiation = self._instantiate(tuple(map(_spell, arguments)))
         if instantiation not in self.instantiations:
             raise TypeError(
                 f"{instantiation} is not declared; {self.file} has {', '.join(self.instantiations)}"
             )
         return functools.partial(_launch, self.file, instantiation)
-
-    def __call__(self, *arguments: Any, **grid: int) -> None:
-        """Launch a kernel that is not a template."""
-        self[()](*arguments, **grid)
 
     def _instantiate(self, arguments: tuple[str, ...]) -> str:
         return f"{self.name}<{', '.join(arguments)}>" if arguments else self.name
@@ -154,15 +159,16 @@ def _launch(
 ) -> None:
     import cupy
 
-    typed = tuple(
-        _typed(cupy, value, instantiation, position) for position, value in enumerate(arguments)
-    )
-    device_id = _common_device_id(cupy, typed, instantiation)
+    typed, device_id = _typed(cupy.ndarray, arguments, instantiation)
     num_blocks = _count_blocks(threads, warps, blocks, block_size)
     if num_blocks == 0:  # CuPy would run one block.
         return
+    launch = (num_blocks,), (block_size,), tuple(typed)
+    if cupy.cuda.runtime.getDevice() == device_id:
+        _compile(cupy, file, instantiation, device_id)(*launch)
+        return
     with on_device(f"cuda:{device_id}"):  # The launch goes to this device's current stream.
-        _compile(cupy, file, instantiation, device_id)((num_blocks,), (block_size,), typed)
+        _compile(cupy, file, instantiation, device_id)(*launch)
 
 
 @functools.cache
@@ -174,29 +180,27 @@ def _compile(cupy: ModuleType, file: str, instantiation: str, device_id: int) ->
     return module.get_function(instantiation)
 
 
-def _typed(cupy: ModuleType, value: Any, kernel: str, position: int) -> Any:
-    if isinstance(value, cupy.ndarray):
-        if not value.flags.c_contiguous:
-            raise ValueError(f"argument {position} of {kernel} is not C-contiguous")
-        return value
-    if value is None or isinstance(value, (np.number, np.bool_)):
-        return value
-    if isinstance(value, bool):
-        return np.bool_(value)
-    if isinstance(value, int):
-        return np.int64(value)
-    kind = "a host array" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
-    raise TypeError(
-        f"argument {position} of {kernel} is {kind}; pass a CuPy array, a NumPy scalar, an int, "
-        "a bool or None"
-    )
-
-
-def _common_device_id(cupy: ModuleType, arguments: tuple[Any, ...], kernel: str) -> int:
-    devices = {each.device.id for each in arguments if isinstance(each, cupy.ndarray)}
+def _typed(array_type: type[Any], arguments: tuple[Any, ...], kernel: str) -> tuple[list[Any], int]:
+    """The arguments as CuPy must get them, and their device. One loop, as every launch runs it."""
+    typed, devices = list(arguments), set()
+    for position, value in enumerate(arguments):
+        if type(value) is int:
+            typed[position] = np.int64(value)
+        elif isinstance(value, array_type):
+            if not value.flags.c_contiguous:
+                raise ValueError(f"argument {position} of {kernel} is not C-contiguous")
+            devices.add(value.data.device_id)
+        elif isinstance(value, int):
+            typed[position] = np.bool_(value) if isinstance(value, bool) else np.int64(value)
+        elif not (value is None or isinstance(value, _NUMPY_SCALARS)):
+            kind = "a host array" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
+            raise TypeError(
+                f"argument {position} of {kernel} is {kind}; pass a CuPy array, a NumPy scalar, "
+                "an int, a bool or None"
+            )
     if len(devices) != 1:
         raise ValueError(f"{kernel} needs arrays on one device, but got devices {sorted(devices)}")
-    return int(devices.pop())
+    return typed, devices.pop()
 
 
 def _count_blocks(
@@ -204,11 +208,10 @@ def _count_blocks(
 ) -> int:
     if block_size % WARP_SIZE or not 0 < block_size <= MAX_BLOCK_SIZE:
         raise ValueError(f"block_size must be whole warps up to {MAX_BLOCK_SIZE}, not {block_size}")
-    sizes = ((threads, 1), (warps, WARP_SIZE), (blocks, block_size))
-    totals = [int(count) * width for count, width in sizes if count is not None]
-    if len(totals) != 1:
+    if (threads is None) + (warps is None) + (blocks is None) != 2:
         raise TypeError("give exactly one of threads, warps and blocks")
-    num_blocks = -(-totals[0] // block_size)
+    total = int(threads or 0) + int(warps or 0) * WARP_SIZE + int(blocks or 0) * block_size
+    num_blocks = -(-total // block_size)
     if not 0 <= num_blocks <= MAX_BLOCKS:
         raise ValueError(f"a launch takes 0 to {MAX_BLOCKS} blocks, not {num_blocks}")
     return num_blocks

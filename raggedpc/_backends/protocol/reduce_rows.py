@@ -38,7 +38,7 @@ class ReduceRows(Protocol):
 
         The splits start at 0 and end at the number of entries, but users may have written to them
         and to the indices. On the CPU, a split that falls or an index out of range raises
-        `IndexError`. A GPU stays within bounds whatever they hold, and gives some answer.
+        `IndexError`. A GPU gets sound splits, and with any indices it stays within bounds.
         """
 
     def find_winners(
