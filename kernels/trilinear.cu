@@ -32,7 +32,8 @@ template <class Value, class Real>
 __device__ inline Axis<Value> on_axis(Real coordinate, double origin, double size, i64 count,
                                       bool clamp) {
   const double last = count - 1, margin = clamp ? 0 : 1;
-  const double position = lesser(greater((coordinate - origin) / size - 0.5, -margin), last + margin);
+  const double exact = (coordinate - origin) / size - 0.5;
+  const double position = exact >= -margin ? lesser(exact, last + margin) : -margin;  // NaN too
   const double lower = lesser(floor(position), last), fraction = position - lower;
   return {i64(lower), Value(lower >= 0 ? 1 - fraction : 0), Value(lower < last ? fraction : 0)};
 }

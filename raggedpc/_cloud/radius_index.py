@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from raggedpc._basics.devices import Array, ArrayLike
+from raggedpc._basics.devices import Array, ArrayLike, on_own_device
 from raggedpc._basics.validation import as_number
 from raggedpc._ops import radius_search as operation
 from raggedpc._ops.knn import knn
@@ -56,6 +56,7 @@ class RadiusIndex(Displayed):
         """See `RaggedPointCloud.knn`. The index's radius does not limit it."""
         return knn(self._structures, k, queries, max_distance, exclude_self, index_dtype)
 
+    @on_own_device
     def radius_search(
         self,
         radius: ArrayLike | None = None,
@@ -73,6 +74,7 @@ class RadiusIndex(Displayed):
         searcher, checked = self._plan(radius, queries, metric, exclude_self)
         return searcher.search(checked, layout)
 
+    @on_own_device
     def count_neighbors(
         self,
         radius: ArrayLike | None = None,
@@ -85,6 +87,7 @@ class RadiusIndex(Displayed):
         searcher, checked = self._plan(radius, queries, metric, exclude_self)
         return searcher.count(checked)
 
+    @on_own_device
     def iter_radius_search(
         self,
         radius: ArrayLike | None = None,
@@ -123,8 +126,7 @@ class RadiusIndex(Displayed):
                 "radius is None, and this index was built without one. Give the search a radius, "
                 "or give one to build_index."
             )
-        points = self._structures.points
-        largest, checked = operation.plan(points, radius, queries, metric, exclude_self)
+        largest, checked = operation.plan(self._structures, radius, queries, metric, exclude_self)
         if self.radius is not None and largest > self.radius:
             raise ValueError(
                 f"radius is {largest}, but this index serves up to {self.radius}. Build one with "

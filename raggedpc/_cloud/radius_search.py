@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from raggedpc._basics.devices import Array, ArrayLike
+from raggedpc._basics.devices import Array, ArrayLike, on_own_device
 from raggedpc._cloud.radius_index import RadiusIndex
 from raggedpc._cloud.selection import Selection
 from raggedpc._ops.radius_search import Searcher, as_layout, plan
@@ -12,6 +12,7 @@ from raggedpc._types.neighbors import Neighbors
 
 
 class RadiusSearchMethods(Selection):
+    @on_own_device
     def radius_search(
         self,
         radius: ArrayLike,
@@ -67,9 +68,11 @@ class RadiusSearchMethods(Selection):
         [[[0, 1], [0, 1], [2]], [[0]]]
         """
         layout = as_layout(max_neighbors, order, return_distances, index_dtype)
-        largest, checked = plan(self._ragged, radius, queries, metric, exclude_self)
-        return Searcher(Structures(self._ragged), largest).search(checked, layout)
+        structures = Structures(self._ragged)
+        largest, checked = plan(structures, radius, queries, metric, exclude_self)
+        return Searcher(structures, largest).search(checked, layout)
 
+    @on_own_device
     def count_neighbors(
         self,
         radius: ArrayLike,
@@ -90,9 +93,11 @@ class RadiusSearchMethods(Selection):
         >>> RaggedPointCloud([[0, 0, 0], [1, 0, 0], [3, 0, 0]]).count_neighbors(2.0)
         array([2, 3, 2])
         """
-        largest, checked = plan(self._ragged, radius, queries, metric, exclude_self)
-        return Searcher(Structures(self._ragged), largest).count(checked)
+        structures = Structures(self._ragged)
+        largest, checked = plan(structures, radius, queries, metric, exclude_self)
+        return Searcher(structures, largest).count(checked)
 
+    @on_own_device
     def iter_radius_search(
         self,
         radius: ArrayLike,
@@ -125,7 +130,7 @@ class RadiusSearchMethods(Selection):
         """
         layout = as_layout(max_neighbors, order, return_distances, index_dtype)
         structures = kept_structures(self._ragged)
-        largest, checked = plan(structures.points, radius, queries, metric, exclude_self)
+        largest, checked = plan(structures, radius, queries, metric, exclude_self)
         return Searcher(structures, largest).chunks(checked, layout, max_pairs)
 
     def build_index(self, radius: float | None = None) -> RadiusIndex:

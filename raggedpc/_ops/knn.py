@@ -12,7 +12,7 @@ from raggedpc._basics.devices import on_own_device
 from raggedpc._basics.row_splits import chunk_bounds
 from raggedpc._basics.validation import as_index_dtype, as_integer, as_one_or_each
 from raggedpc._ops.chunk_sizes import most_pairs, pairs_at_once
-from raggedpc._ops.queries import as_queries, no_pairs, query_points, slice_queries
+from raggedpc._ops.queries import as_queries, no_pairs, slice_queries
 from raggedpc._ops.structures import Structures
 from raggedpc._types.neighbors import Neighbors
 from raggedpc._types.ragged_array import RaggedArray
@@ -22,9 +22,9 @@ from raggedpc._types.ragged_array import RaggedArray
 def knn(
     structures: Structures, k: Any, queries: Any, max_distance: Any, exclude_self: Any, dtype: Any
 ) -> Neighbors:
+    k, index_dtype = as_k(k, structures.points), as_index_dtype(dtype)
+    rows = structures.checked_queries(queries)
     points = structures.points
-    k, index_dtype = as_k(k, points), as_index_dtype(dtype)
-    rows = query_points(points, queries)
     count = len((points if rows is None else rows).values)
     if max_distance is not None:
         max_distance = as_one_or_each(

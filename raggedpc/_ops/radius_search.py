@@ -21,10 +21,9 @@ from raggedpc._basics.validation import (
 )
 from raggedpc._ops.chunk_sizes import most_pairs, pairs_at_once
 from raggedpc._ops.knn import nearest
-from raggedpc._ops.queries import as_queries, no_pairs, query_points, slice_queries
+from raggedpc._ops.queries import as_queries, no_pairs, slice_queries
 from raggedpc._ops.structures import Structures
 from raggedpc._types.neighbors import Neighbors
-from raggedpc._types.ragged_array import RaggedArray
 
 
 class Layout(NamedTuple):
@@ -48,12 +47,7 @@ def as_layout(max_neighbors: Any, order: Any, return_distances: Any, index_dtype
 class Searcher:
     """Searches of up to one radius."""
 
-    def __init__(
-        self, source: Structures | RaggedArray, radius: float, reusable: bool = False
-    ) -> None:
-        structures = (
-            source if isinstance(source, Structures) else Structures(source, is_kept=reusable)
-        )
+    def __init__(self, structures: Structures, radius: float) -> None:
         self._structures, self._radius = structures, radius
         self.points, self.device = structures.points, structures.device
 
@@ -139,10 +133,14 @@ class Searcher:
 
 @on_own_device
 def plan(
-    points: RaggedArray, radius: Any, queries: Any, metric: Any, exclude_self: Any
+    structures: Structures, radius: Any, queries: Any, metric: Any, exclude_self: Any
 ) -> tuple[float, Queries]:
-    """The largest radius, and the checked queries."""
-    rows = query_points(points, queries)
+    """The largest radius, and the checked queries.
+
+    The device must stay current until the search, whose wait tells what a GPU's checks found.
+    """
+    rows = structures.checked_queries(queries)
+    points = structures.points
     count = len((points if rows is None else rows).values)
     radii = as_one_or_each(radius, "radius", count, "query", points.device, sign="non-negative")
     # A plain number needs no wait for the GPU.

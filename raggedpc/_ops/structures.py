@@ -10,10 +10,10 @@ from raggedpc._backends.protocol.pairs import Pairs, Queries
 from raggedpc._backends.protocol.radius_search import RadiusSearch
 from raggedpc._basics.devices import Array, on_own_device
 from raggedpc._basics.validation import require_searchable
-from raggedpc._ops.queries import as_neighbors
+from raggedpc._ops.queries import as_neighbors, query_points
 from raggedpc._types.neighbors import Neighbors
 from raggedpc._types.ragged_array import RaggedArray
-from raggedpc._types.sound_points import sound_points
+from raggedpc._types.sound_points import sound_pair, sound_points
 
 # Each takes memory in proportion to the points, and any number of radii may be asked for.
 _MOST_GRIDS = 4
@@ -29,6 +29,11 @@ class Structures:
         self.points, self.device, self._is_kept = points, points.device, is_kept
         self._trees: dict[tuple[str, np.dtype[Any]], Any] = {}
         self._grids: dict[tuple[str, np.dtype[Any], float], Any] = {}
+
+    def checked_queries(self, queries: Any) -> RaggedArray | None:
+        """As `query_points`. It also makes them and the points sound, so a search starts here."""
+        self.points, rows = sound_pair(self.points, query_points(self.points, queries))
+        return rows
 
     @on_own_device
     def tree(self, dtype: np.dtype[Any]) -> Any:

@@ -10,6 +10,7 @@ from raggedpc._basics.memory import require_memory
 from raggedpc._basics.row_splits import as_row_splits, rows_of, splits_from_counts, spread
 from raggedpc._basics.validation import MAX_INT32, as_flag, as_integer, as_number
 from raggedpc._ops.radius_search import Searcher, as_layout, plan
+from raggedpc._ops.structures import Structures
 from raggedpc._types.ragged_array import RaggedArray
 from raggedpc.compat._caller import Caller, calling, group_by_index
 
@@ -133,8 +134,9 @@ def fixed_radius_search(
             )
         _check_table(caller, rows, hash_table_splits, hash_table_index, hash_table_cell_splits)
         same = points is queries and points_row_splits is queries_row_splits
-        _, checked = plan(rows, radius, None if same else query_rows, metric, False)
-        indices, splits, scores = Searcher(rows, radius, reusable=False).pairs(checked, layout)
+        structures = Structures(rows)
+        _, checked = plan(structures, radius, None if same else query_rows, metric, False)
+        indices, splits, scores = Searcher(structures, radius).pairs(checked, layout)
         if ignore_equal:
             indices, splits, scores = _drop_equal(rows, query_rows, indices, splits, scores)
         if not return_distances:

@@ -98,6 +98,7 @@ def test_the_choice_of_back_end_stays_in_its_block_and_thread():
 def test_the_default_thread_count(monkeypatch):
     raggedpc.set_num_threads(None)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(6), raising=False)
+    monkeypatch.setattr("raggedpc._basics.settings.cpu_quota", lambda: 100)
     for setting, expected in (("", 6), ("4", 4), ("3,2", 3), ("99", 6), ("0", 6), ("many", 6)):
         monkeypatch.setenv("OMP_NUM_THREADS", setting)
         assert raggedpc.get_num_threads() == expected

@@ -213,6 +213,25 @@ def test_cupy_borrows_pytorchs_stream_in_order(emulated, monkeypatch, stream_pro
     assert cost.host_waits == 0
 
 
+def test_a_dropped_tensor_s_memory_is_reused_only_after_its_side_stream(emulated, monkeypatch):
+    """PyTorch is a mock here. The last write stands for CuPy's pool giving the memory out again."""
+    import cupy
+
+    with cupy.cuda.Device(1):
+        theirs, array = cupy.cuda.Stream(non_blocking=True), cupy.ones(3)
+        mock = types.SimpleNamespace(cuda_stream=theirs.ptr)
+        monkeypatch.setattr(torch.cuda, "current_stream", lambda _: mock)
+        monkeypatch.setattr(torch, "from_dlpack", lambda shared: [shared])
+        tensor = rt.as_tensor(array)
+        theirs.wait_event(cupy.cuda.get_current_stream().record())
+        with theirs:
+            tensor[0][...] += 1
+        with emulated.emulator.measure() as cost:
+            del tensor
+            array += 1
+        assert (cost.host_waits, array.tolist()) == (0, [3, 3, 3])
+
+
 @pytest.mark.cuda
 def test_a_grid_filled_late_on_a_side_stream():
     with backends.activated("cuda") as gpu:

@@ -25,7 +25,8 @@ def reduce_rows(
     if entries == 0:
         return xp.zeros((rows, channels), dtype)
     types = (values.dtype, np.int64 if indices is None else indices.dtype)
-    source = (values, indices, row_splits, rows, entries, channels, REDUCTIONS.index(how))
+    sizes = (len(values), rows, entries, channels)
+    source = (values, indices, row_splits, *sizes, REDUCTIONS.index(how))
     total_dtype = accumulator(values.dtype)
     partials = fill_partials(_fold_pieces[types], source, entries, channels, CHUNK, total_dtype)
     out = xp.empty((rows, channels), dtype)
@@ -37,7 +38,7 @@ def reduce_rows(
 def find_winners(values: Array, row_splits: Array, indices: Array, extremes: Array) -> Array:
     (rows, channels), entries = extremes.shape, len(indices)
     types = (values.dtype, indices.dtype)
-    source = (values, indices, row_splits, rows, entries, channels, extremes)
+    source = (values, indices, row_splits, len(values), rows, entries, channels, extremes)
     partials = fill_partials(_find_piece_winners[types], source, entries, channels, CHUNK, np.int64)
     winners = namespace(values).empty(extremes.shape, np.int64)
     _find_winners[types](*source, partials, winners, threads=winners.size)
