@@ -52,9 +52,12 @@ def on_device(device: str) -> contextlib.AbstractContextManager[Any]:
     if device == CPU:
         return contextlib.nullcontext()
     index = int(device.removeprefix("cuda:"))
-    if unread_checks.get() is not None and sys.modules["cupy"].cuda.runtime.getDevice() == index:
-        return contextlib.nullcontext()  # an outer call has entered it
-    return _on_gpu(index)
+    return contextlib.nullcontext() if is_on_gpu(index) else _on_gpu(index)
+
+
+def is_on_gpu(index: int) -> bool:
+    """Whether an outer `on_device` has made this GPU current."""
+    return unread_checks.get() is not None and sys.modules["cupy"].cuda.runtime.getDevice() == index
 
 
 def on_own_device(function: _Function) -> _Function:

@@ -13,7 +13,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from raggedpc._basics.devices import is_array, to_device, to_host
+from raggedpc._basics.devices import is_array, on_device, to_device, to_host
 from tests import backends
 from tests.safety import calls
 
@@ -27,7 +27,8 @@ def _write(change):
     def edit(array, rng, device):
         numbers = to_host(array).copy()
         change(numbers.reshape(-1), rng)
-        array[...] = to_device(numbers, device)
+        with on_device(device):
+            array[...] = to_device(numbers, device)
 
     return edit
 

@@ -102,7 +102,8 @@ def test_sound_edits_take_effect(pc):
 
 def test_a_gpu_raises_at_the_wait_that_a_search_has_anyway(emulated):
     pc = emulated.cloud(CLOUDS)
-    pc.row_splits[1] = 1000
+    with pc.points.device:
+        pc.row_splits[1] = 1000
     for search in (lambda: pc.knn(2), lambda: pc.radius_search(0.1)):
         with pytest.raises(ValueError, match=f"{CHANGED}.*never decrease"):
             search()

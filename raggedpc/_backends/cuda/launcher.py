@@ -41,7 +41,7 @@ from typing import Any
 
 import numpy as np
 
-from raggedpc._basics.devices import on_device
+from raggedpc._basics.devices import is_on_gpu, on_device
 
 REALS = (np.float32, np.float64)
 INDICES = (np.int32, np.int64)
@@ -164,7 +164,7 @@ def _launch(
     if num_blocks == 0:  # CuPy would run one block.
         return
     launch = (num_blocks,), (block_size,), tuple(typed)
-    if cupy.cuda.runtime.getDevice() == device_id:
+    if is_on_gpu(device_id):
         _compile(cupy, file, instantiation, device_id)(*launch)
         return
     with on_device(f"cuda:{device_id}"):  # The launch goes to this device's current stream.
