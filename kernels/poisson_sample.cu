@@ -5,10 +5,9 @@
 // that no undecided point of an earlier rank is near, which the loop would keep too, and
 // `strike_points` drops what those winners are near. So no undecided point is ever near a kept one,
 // and `finish_in_order` can take over after any round.
-#include "grid.cuh"
+#include "poisson_cells.cuh"
+#include "sort_rows.cuh"
 
-constexpr int NUM_AROUND = 3 * NUM_RUNS;  // The cells around one, itself included.
-constexpr i32 NONE = I32_MAX;             // Above every position, for atomicMin.
 // A head looks this far into another cell. Beyond that it waits for a later round, which is safe.
 constexpr i32 MAX_RIVALS = 32;
 
@@ -17,40 +16,12 @@ __device__ inline bool is_near(const Point<Real>& a, const Point<Real>& b, Real 
   return pair_score(a, b, METRIC_L2) < limit;
 }
 
-// The sorted points, and their occupied cells.
-template <class Real>
-struct Cells {
-  const Point<Real>* points;
-  const i32* table;  // (NUM_AROUND, count): consecutive cells read consecutive entries.
-  i32 count;
-
-  __device__ Cells(const Real* packed, const i32* table, i32 count)
-      : points(reinterpret_cast<const Point<Real>*>(packed)), table(table), count(count) {}
-
-  // One of the cells around `cell`, or NONE where that one is empty.
-  __device__ i32 around(i64 cell, int which) const { return table[i64(which) * count + cell]; }
-};
-
-// A thread owns one run of one cell, and writes that run's three entries of the table.
-__global__ void link_cells(const i64* __restrict__ cell_keys, i32 num_cells, i32 bits,
-                           i32* __restrict__ table) {
-  const int run = int(thread_index() / num_cells);
-  const i64 cell = thread_index() % num_cells;
-  if (run >= NUM_RUNS) return;
-  const i64 first_key = key_of_run(cell_keys[cell], run, bits) - 1;
-  i32 next = keys_below(cell_keys, num_cells, first_key);
-  for (int z = 0; z < 3; ++z) {
-    const bool occupied = next < num_cells && cell_keys[next] == first_key + z;
-    table[i64(3 * run + z) * num_cells + cell] = occupied ? next++ : NONE;
-  }
-}
-
 // A thread owns one cell. It writes the cell's winner, or NONE, and clears its next head. All that
 // it reads is from earlier launches. The earliest undecided point of a cloud always wins.
 template <class Real>
 __global__ void elect_heads(const Real* __restrict__ packed, const i32* __restrict__ table,
                             i32 num_cells, const Real* __restrict__ cell_limits,
-                            const i32* __restrict__ cell_splits, const i32* __restrict__ ranks,
+                            const i64* __restrict__ cell_splits, const i32* __restrict__ ranks,
                             const bool* __restrict__ undecided, const i32* __restrict__ heads,
                             i32* __restrict__ next_heads, i32* __restrict__ winners,
                             bool* __restrict__ keep) {
@@ -66,7 +37,7 @@ __global__ void elect_heads(const Real* __restrict__ packed, const i32* __restri
   for (int which = 0; which < NUM_AROUND; ++which) {
     const i32 other = cells.around(cell, which);
     if (other == NONE) continue;
-    const i32 first = heads[other], end = cell_splits[other + 1];
+    const i32 first = heads[other], end = i32(cell_splits[other + 1]);
     for (i32 rival = first; rival < end && ranks[rival] < rank; ++rival) {
       if (rival - first == MAX_RIVALS) return;
       if (undecided[rival] && is_near(cells.points[rival], point, limit)) return;
@@ -91,12 +62,17 @@ __device__ inline bool is_struck(const Cells<Real>& cells, const i32* __restrict
 
 // A thread owns one point, and tests it against the at most 27 winners around it. Survivors bid for
 // their cell's next head: a minimum, which no order of threads changes, and is read only later.
+//
+// Unless `queues` is null, survivors also join their cloud's, in any order, as (rank, position). It
+// lies where the cloud does. `backlog` gets their number, and whether a queue is over `max_queue`.
 template <class Real>
 __global__ void strike_points(const Real* __restrict__ packed, const i32* __restrict__ table,
                               i32 num_cells, const Real* __restrict__ cell_limits,
                               const i32* __restrict__ cell_ids, i32 num_points,
                               const i32* __restrict__ winners, bool* __restrict__ undecided,
-                              i32* __restrict__ next_heads) {
+                              i32* __restrict__ next_heads, const i32* __restrict__ ranks,
+                              const i64* __restrict__ row_splits, i64 num_clouds, i64 max_queue,
+                              i32* queue_sizes, u64* backlog, i64* __restrict__ queues) {
   const Cells<Real> cells(packed, table, num_cells);
   const i64 position = thread_index();
   i32 bids_for = NONE;
@@ -111,6 +87,14 @@ __global__ void strike_points(const Real* __restrict__ packed, const i32* __rest
   if (bids_for != NONE && (lane_index() == 0 || bid_below != bids_for)) {
     atomicMin(&next_heads[bids_for], i32(position));
   }
+  if (!queues) return;
+  const u32 survivors = warp_ballot(bids_for != NONE);
+  if (lane_index() == 0 && survivors) atomicAdd(backlog, u64(__popc(survivors)));
+  if (bids_for == NONE) return;
+  const i64 cloud = row_of_index(row_splits, num_clouds, position);
+  const i32 place = atomicAdd(queue_sizes + cloud, 1);
+  if (place < max_queue) queues[row_splits[cloud] + place] = i64(ranks[position]) << 32 | position;
+  if (place == max_queue) atomicOr(backlog + 1, 1ULL);
 }
 
 // The points that `finish_in_order` has kept, as a linked list for each cell. They are a radius
@@ -164,24 +148,31 @@ __device__ inline u32 keep_in_lane_order(bool alive, u32 near_below) {
   return kept;
 }
 
-// A block owns one cloud, with its cells' lists, and takes its `queue` of undecided positions in
-// rank order, one to a thread. All threads test against earlier batches at once. Then the warps
-// take turns to settle their own points, which the later warps test against.
+// A block owns one cloud, with its cells' lists, and takes its queue of undecided positions in rank
+// order, one to a thread. All threads test against earlier batches at once. Then the warps take
+// turns to settle their own points, which the later warps test against.
+//
+// With a `backlog`, the queues are those of `strike_points`. Each block sorts its own, unless any is
+// too long: then all leave. Without, they are positions in rank order.
 template <class Real>
 __global__ void finish_in_order(const Real* __restrict__ packed, const i32* __restrict__ table,
-                                i32 num_cells, const Real* __restrict__ limits,
-                                const i32* __restrict__ cell_ids, const i64* __restrict__ queue,
-                                const i64* __restrict__ queue_splits, i32* last_of_cell,
+                                i32 num_cells, const Real* __restrict__ cell_limits,
+                                const i32* __restrict__ cell_ids, const u64* __restrict__ backlog,
+                                i64* queues, const i64* __restrict__ queue_starts,
+                                const i32* __restrict__ queue_sizes, i32* last_of_cell,
                                 i32* previous, bool* __restrict__ keep) {
   __shared__ Point<Real> batch[WARPS_PER_BLOCK][WARP_SIZE];
   __shared__ u32 kept_lanes[WARPS_PER_BLOCK];
   const Cells<Real> cells(packed, table, num_cells);
   const KeptLists lists{last_of_cell, previous};
-  const Real limit = limits[blockIdx.x];
+  const i64 end = queue_sizes[blockIdx.x];
+  if (end == 0 || (backlog && backlog[1])) return;
+  i64* queue = queues + queue_starts[blockIdx.x];
+  if (backlog) sort_entries<BlockTeam>(queue, int(end), [](i64 a, i64 b) { return a < b; });
+  const Real limit = cell_limits[cell_ids[queue[0] & I32_MAX]];
   const int warp = warp_in_block(), lane = lane_index();
-  const i64 end = queue_splits[blockIdx.x + 1];
-  for (i64 first = queue_splits[blockIdx.x]; first < end; first += BLOCK_SIZE) {
-    const i32 position = i32(queue[lesser(first + threadIdx.x, end - 1)]);
+  for (i64 first = 0; first < end; first += BLOCK_SIZE) {
+    const i32 position = i32(queue[lesser(first + threadIdx.x, end - 1)] & I32_MAX);
     const i32 cell = cell_ids[position];
     const Point<Real> point = cells.points[position];
     bool alive = first + threadIdx.x < end && !lists.any_near(cells, point, cell, limit);

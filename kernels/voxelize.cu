@@ -1,22 +1,107 @@
-// The voxel of each point.
+// The voxel of each point, as three coordinates or packed into one key.
 #include "common.cuh"
 
 constexpr double INT64_END = 9223372036854775808.0;
+constexpr u64 SIGN_BIT = 1ULL << 63;
+// While points, origins and sizes stay below this, a float holds every voxel's mean and centre.
+constexpr double VAST = 1e37;
 
-// A thread owns one point, and its column of the (3, N) `coords`. A coordinate that int64 cannot
-// hold raises `overflowed`, and is never cast.
+// As in voxelize.py.
+constexpr int POINTS_PER_THREAD = 8;
+constexpr u64 OVERFLOWS = 1, IS_VAST = 2;
+
+#define LATTICE_PARAMETERS                                                             \
+  const Real *__restrict__ points, i64 num_points, const i64 *__restrict__ row_splits, \
+      i64 num_clouds, const double *__restrict__ origins, const double *__restrict__ sizes
+#define LATTICE (Lattice<Real>{points, row_splits, num_clouds, origins, sizes})
+
+struct Voxel {
+  i64 cloud;
+  i64 coords[3];
+  u64 remarks;
+};
+
 template <class Real>
-__global__ void fill_coords(const Real* __restrict__ points, i64 num_points,
-                            const i64* __restrict__ row_splits, i64 num_clouds,
-                            const double* __restrict__ origins, const double* __restrict__ sizes,
-                            i64* __restrict__ coords, i32* overflowed) {
+struct Lattice {
+  const Real* points;
+  const i64* row_splits;
+  i64 num_clouds;
+  const double *origins, *sizes;
+
+  // A coordinate that int64 cannot hold is never cast.
+  __device__ Voxel voxel_of(i64 point) const {
+    Voxel voxel{row_of_index(row_splits, num_clouds, point)};
+#pragma unroll
+    for (int axis = 0; axis < 3; ++axis) {
+      const double at = points[3 * point + axis];
+      const double origin = origins[3 * voxel.cloud + axis], size = sizes[3 * voxel.cloud + axis];
+      const double coord = floor((at - origin) / size);
+      if (coord >= -INT64_END && coord < INT64_END) voxel.coords[axis] = i64(coord);
+      else voxel.remarks |= OVERFLOWS;
+      if (fabs(at) + fabs(origin) + size > VAST) voxel.remarks |= IS_VAST;
+    }
+    return voxel;
+  }
+};
+
+// A thread owns one point, and its column of the (3, N) `coords`. `overflowed` starts at zero.
+template <class Real>
+__global__ void fill_coords(LATTICE_PARAMETERS, i64* __restrict__ coords, u64* overflowed) {
   const i64 point = thread_index();
   if (point >= num_points) return;
-  const i64 cloud = row_of_index(row_splits, num_clouds, point);
-  for (int axis = 0; axis < 3; ++axis) {
-    const double offset = double(points[3 * point + axis]) - origins[3 * cloud + axis];
-    const double coord = floor(offset / sizes[3 * cloud + axis]);
-    if (coord >= -INT64_END && coord < INT64_END) coords[axis * num_points + point] = i64(coord);
-    else atomicOr(overflowed, 1);
+  const Voxel voxel = LATTICE.voxel_of(point);
+  for (int axis = 0; axis < 3; ++axis) coords[axis * num_points + point] = voxel.coords[axis];
+  if (voxel.remarks & OVERFLOWS) atomicOr(overflowed, OVERFLOWS);
+}
+
+// `words` start at zero. They get the complement of each axis's least coordinate, then its
+// greatest, both with the sign flipped so that a maximum finds them, and then all remarks.
+template <class Real>
+__global__ void bound_voxels(LATTICE_PARAMETERS, u64* words) {
+  const i64 first = warp_index() * (WARP_SIZE * POINTS_PER_THREAD);
+  if (first >= num_points) return;
+  const i64 end = lesser(first + WARP_SIZE * POINTS_PER_THREAD, num_points);
+  i64 low[3] = {I64_MAX, I64_MAX, I64_MAX}, high[3] = {~I64_MAX, ~I64_MAX, ~I64_MAX};
+  u32 remarks = 0;
+  for (i64 point = first + lane_index(); point < end; point += WARP_SIZE) {
+    const Voxel voxel = LATTICE.voxel_of(point);
+    remarks |= u32(voxel.remarks);
+#pragma unroll
+    for (int axis = 0; axis < 3; ++axis) {
+      low[axis] = lesser(low[axis], voxel.coords[axis]);
+      high[axis] = greater(high[axis], voxel.coords[axis]);
+    }
   }
+#pragma unroll
+  for (int axis = 0; axis < 3; ++axis) {
+    const i64 least = warp_min(low[axis]), greatest = warp_max(high[axis]);
+    if (lane_index() == 0) {
+      atomicMax(words + axis, ~(u64(least) ^ SIGN_BIT));
+      atomicMax(words + 3 + axis, u64(greatest) ^ SIGN_BIT);
+    }
+  }
+  if (remarks) atomicOr(words + 6, u64(remarks));
+}
+
+// A thread owns one point. Its key numbers (cloud, x, y, z) within the bounds, and fits a Key.
+template <class Real, class Key>
+__global__ void pack_voxels(LATTICE_PARAMETERS, i64 low_x, i64 low_y, i64 low_z, u64 span_x,
+                            u64 span_y, u64 span_z, Key* __restrict__ keys) {
+  const i64 point = thread_index();
+  if (point >= num_points) return;
+  const Voxel voxel = LATTICE.voxel_of(point);
+  Key key = Key(voxel.cloud) * Key(span_x) + (Key(voxel.coords[0]) - Key(low_x));
+  key = key * Key(span_y) + (Key(voxel.coords[1]) - Key(low_y));
+  keys[point] = key * Key(span_z) + (Key(voxel.coords[2]) - Key(low_z));
+}
+
+// A thread owns one group, and its row of the (V, 3) `coords`.
+template <class Real>
+__global__ void locate_groups(LATTICE_PARAMETERS, const i64* __restrict__ members,
+                              const i64* __restrict__ group_splits, i64 num_groups,
+                              i64* __restrict__ coords) {
+  const i64 group = thread_index();
+  if (group >= num_groups) return;
+  const Voxel voxel = LATTICE.voxel_of(members[group_splits[group]]);
+  for (int axis = 0; axis < 3; ++axis) coords[3 * group + axis] = voxel.coords[axis];
 }

@@ -1,4 +1,4 @@
-"""The last step of grouping, which every back end shares."""
+"""The last step of grouping, which the CPU back ends share."""
 
 from raggedpc._backends.protocol.group_keys import Groups
 from raggedpc._basics.devices import Array, namespace

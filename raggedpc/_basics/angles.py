@@ -2,7 +2,7 @@
 
 Libraries' sines differ in the last bit, which would move points across a box's face. This one
 uses only operations whose result IEEE 754 fixes, each in an array call of its own, so that nothing
-is fused.
+is fused. ``kernels/box_frames.cu`` repeats them.
 """
 
 import math

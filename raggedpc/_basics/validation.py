@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from raggedpc._basics.devices import (
+    CPU,
     Array,
     ArrayLike,
     as_array,
@@ -109,16 +110,18 @@ def as_triples(
     value: ArrayLike, name: str, num_clouds: int, device: str, *, sign: str = "any"
 ) -> Array:
     """A number, a triple or a triple per cloud, as contiguous float64 of shape (num_clouds, 3)."""
-    array = as_numbers(value, name, device, sign=sign)
+    # Host numbers are spread before they move, which spares a launch.
+    source = device if is_array(value) else CPU
+    array = as_numbers(value, name, source, sign=sign)
     if array.shape not in ((), (3,), (num_clouds, 3)):
         raise ValueError(
             f"{name} must be a number, a triple or one triple per cloud, shape "
             f"({num_clouds}, 3), got shape {array.shape}"
         )
-    with on_device(device):
+    with on_device(source):
         triples = namespace(array).empty((num_clouds, 3), np.float64)
         triples[...] = array
-    return triples
+    return to_device(triples, device)
 
 
 def as_integers(value: ArrayLike, name: str, device: str | None = None) -> Array:

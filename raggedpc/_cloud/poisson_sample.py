@@ -4,7 +4,7 @@ from typing import Self
 
 from raggedpc._basics.devices import ArrayLike
 from raggedpc._cloud.selection import Selection
-from raggedpc._ops.poisson_sample import poisson_mask
+from raggedpc._ops.poisson_sample import poisson_rows
 
 
 class PoissonSampleMethods(Selection):
@@ -46,4 +46,5 @@ class PoissonSampleMethods(Selection):
         >>> pc.poisson_sample(4.0, priority=[4, 3, 2, 1]).source_indices
         array([0, 2])
         """
-        return self.select(poisson_mask(self._ragged, radius, seed, priority, relative))
+        rows = poisson_rows(self._ragged, radius, seed, priority, relative)
+        return self._taken(rows.values, rows.row_splits, self._metadata)

@@ -4,29 +4,44 @@ from typing import Any
 
 import numpy as np
 
-from raggedpc._backends.protocol.boxes import Boxes
+from raggedpc._backends import implementation
+from raggedpc._backends.protocol.boxes import CONVENTIONS, Boxes, FusedBoxSearch
+from raggedpc._backends.sound_splits import sound_splits
 from raggedpc._basics.angles import cos_and_sin
+from raggedpc._basics.coordinates import require_points_layout
 from raggedpc._basics.devices import (
+    CPU,
     Array,
     ArrayLike,
     as_array,
     is_array,
-    namespace,
+    is_cuda,
+    on_own_device,
     require_device,
+    to_device,
     to_host,
 )
+from raggedpc._basics.row_splits import Splits
 from raggedpc._basics.validation import as_choice, as_numbers, require_searchable
 from raggedpc._types.joining import join_rows
 from raggedpc._types.ragged_array import RaggedArray
 
-CONVENTIONS = ("center", "bottom", "kitti_camera")
 _COLUMNS = 7
 
 
 def as_boxes(boxes: Any, points: RaggedArray, convention: str, margin: ArrayLike) -> Boxes:
     """The checked boxes of each cloud, in float32 only if they and the points both are."""
+    return as_scene(points, boxes, convention, margin)[0]
+
+
+@on_own_device
+def as_scene(
+    points: RaggedArray, boxes: Any, convention: str, margin: ArrayLike
+) -> tuple[Boxes, Array]:
+    """`as_boxes`, and a sound copy of the points' splits."""
     as_choice(convention, "convention", CONVENTIONS)
-    margin = as_numbers(margin, "margin", points.device, sign="non-negative")
+    source = points.device if is_array(margin) else CPU
+    margin = to_host(as_numbers(margin, "margin", source, sign="non-negative"))
     if margin.shape not in ((), (3,)):
         raise ValueError(
             f"margin must be a number or a triple (length, width, height), got shape {margin.shape}"
@@ -40,10 +55,24 @@ def as_boxes(boxes: Any, points: RaggedArray, convention: str, margin: ArrayLike
         )
     single = values.dtype.kind == "f" and values.dtype.itemsize <= 4
     dtype = points.values.dtype if single or not len(values) else np.dtype(np.float64)
+    require_points_layout(points.values, "the batch")
+    point_splits, row_splits = sound_splits(
+        Splits(points.row_splits, len(points.values), "the batch"),
+        Splits(row_splits, len(values), "boxes"),
+    )
+    up_axis = 1 if convention == "kitti_camera" else 2
+    if is_cuda(values):
+        fused: FusedBoxSearch = implementation("boxes", values)
+        values = values if values.dtype in (np.float32, np.float64) else values.astype(np.float64)
+        margins = np.broadcast_to(margin, 3)
+        found = fused.frame_boxes(values, row_splits, point_splits, convention, margins, dtype)
+        if found is not None:
+            return Boxes(found[0], row_splits, up_axis, found[1]), point_splits
+        values, row_splits = to_host(values), to_host(row_splits)  # for the message
     with np.errstate(over="ignore", invalid="ignore"):
         frames = _frames(values.astype(np.float64, copy=False), convention, margin, dtype)
     _require_sound(values, frames, row_splits)
-    return Boxes(frames, row_splits, 1 if convention == "kitti_camera" else 2)
+    return Boxes(frames, row_splits, up_axis), point_splits
 
 
 def _as_rows(boxes: Any, num_clouds: int, device: str) -> tuple[Array, Array]:
@@ -61,7 +90,7 @@ def _as_rows(boxes: Any, num_clouds: int, device: str) -> tuple[Array, Array]:
     sets, each = array.shape[:2] if array.ndim == 3 else (1, len(array) if array.ndim else 0)
     flat = array.reshape(sets * each, array.shape[2]) if array.ndim == 3 else array
     values = _as_table(flat, "boxes", device)
-    return values, namespace(values).arange(sets + 1, dtype=np.int64) * each
+    return values, to_device(np.arange(sets + 1, dtype=np.int64) * each, device)
 
 
 def _is_list_of_tables(items: list[Any] | tuple[Any, ...], num_clouds: int) -> bool:
@@ -90,7 +119,7 @@ def _as_table(value: ArrayLike, name: str, device: str) -> Array:
 
 def _frames(boxes: Array, convention: str, margin: Array, dtype: np.dtype[Any]) -> Array:
     """Computed in float64, and rounded once to `dtype`."""
-    frames = namespace(boxes).empty((len(boxes), 8), dtype)
+    frames = np.empty((len(boxes), 8), dtype)
     halves = boxes[:, 3:6] * 0.5
     cos, sin = cos_and_sin(boxes[:, 6])
     if convention == "kitti_camera":  # x, y, z, h, w, l, ry, with y down and ry clockwise from +x
@@ -105,13 +134,11 @@ def _frames(boxes: Array, convention: str, margin: Array, dtype: np.dtype[Any]) 
 
 
 def _require_sound(boxes: Array, frames: Array, row_splits: Array) -> None:
-    xp = namespace(boxes)
-    finite, signed = xp.isfinite(frames), boxes[:, 3:6] >= 0
+    finite, signed = np.isfinite(frames), boxes[:, 3:6] >= 0
     if finite.all() & signed.all():
         return
-    row = int(xp.argmin(finite.all(axis=1) & signed.all(axis=1)))
-    splits, box = to_host(row_splits), to_host(boxes[row])
-    cloud = int(np.searchsorted(splits, row, side="right")) - 1
+    row = int(np.argmin(finite.all(axis=1) & signed.all(axis=1)))
+    box, cloud = boxes[row], int(np.searchsorted(row_splits, row, side="right")) - 1
     if not np.isfinite(box).all():
         rule = "be finite"
     elif (box[3:6] < 0).any():
@@ -119,5 +146,5 @@ def _require_sound(boxes: Array, frames: Array, row_splits: Array) -> None:
     else:
         rule = f"fit {frames.dtype} with their margin"
     raise ValueError(
-        f"boxes must {rule}, but cloud {cloud}, box {row - splits[cloud]} is {box.tolist()}"
+        f"boxes must {rule}, but cloud {cloud}, box {row - row_splits[cloud]} is {box.tolist()}"
     )

@@ -8,12 +8,12 @@ import numpy as np
 
 from raggedpc._backends import implementation
 from raggedpc._backends.boxes import take_slots, turn
-from raggedpc._backends.protocol.boxes import Boxes, BoxSearch
-from raggedpc._basics.devices import Array, ArrayLike, namespace, on_own_device
+from raggedpc._backends.protocol.boxes import Boxes, BoxSearch, FusedBoxSearch
+from raggedpc._basics.devices import Array, ArrayLike, is_cuda, namespace, on_own_device
 from raggedpc._basics.frozen import FrozenDict
 from raggedpc._basics.memory import require_memory
 from raggedpc._basics.validation import as_choice, as_integer, require_searchable
-from raggedpc._ops.box_frames import as_boxes
+from raggedpc._ops.box_frames import as_scene
 from raggedpc._types.box_points import BoxPoints
 from raggedpc._types.joining import as_list
 from raggedpc._types.ragged_array import RaggedArray
@@ -27,11 +27,11 @@ _TURNING_NUMBERS = 6
 def points_in_boxes(
     points: RaggedArray, boxes: Any, convention: str, margin: ArrayLike
 ) -> BoxPoints:
-    checked = as_boxes(boxes, points, convention, margin)
+    checked, point_splits = as_scene(points, boxes, convention, margin)
     coordinates, xp = _coordinates(points, checked), namespace(points.values)
     if len(coordinates) and len(checked.frames):
         search: BoxSearch = implementation("boxes", coordinates)
-        indices, row_splits, _ = search.points_in_boxes(coordinates, points.row_splits, checked)
+        indices, row_splits, _ = search.points_in_boxes(coordinates, point_splits, checked)
     else:
         indices, row_splits = xp.empty(0, np.int64), xp.zeros(len(checked.frames) + 1, np.int64)
     return BoxPoints(
@@ -55,7 +55,7 @@ def roi_pool(
 ) -> RoiPool:
     num_samples = as_integer(num_samples, "num_samples", minimum=1)
     in_box_frame = as_choice(frame, "frame", ("world", "box")) == "box"
-    checked = as_boxes(boxes, points, convention, margin)
+    checked, point_splits = as_scene(points, boxes, convention, margin)
     coordinates, xp = _coordinates(points, checked), namespace(points.values)
     shape = (len(checked.frames), num_samples)
     extra = _TURNING_NUMBERS * coordinates.itemsize if in_box_frame else 0
@@ -64,7 +64,7 @@ def roi_pool(
 
     if len(coordinates) and len(checked.frames):
         search: BoxSearch = implementation("boxes", coordinates)
-        slots, counts = search.first_points(coordinates, points.row_splits, checked, num_samples)
+        slots, counts = search.first_points(coordinates, point_splits, checked, num_samples)
     else:
         slots, counts = xp.full(shape, -1, np.int64), xp.zeros(shape[0], np.int64)
     pooled, *others = _gather(arrays, slots, counts)
@@ -141,8 +141,11 @@ def _as_words(array: Array) -> Array:
 
 def _move_into_frames(pooled: Array, boxes: Boxes, counts: Array) -> None:
     """Overwrite the pooled points with the three values of the inside test."""
-    xp = namespace(pooled)
-    frames = xp.where(counts[:, None] > 0, boxes.frames, 0)[:, :, None]  # zeros stay zeros
+    if is_cuda(pooled):
+        fused: FusedBoxSearch = implementation("boxes", pooled)
+        fused.move_into_frames(pooled, boxes, counts)
+        return
+    frames = np.where(counts[:, None] > 0, boxes.frames, 0)[:, :, None]  # zeros stay zeros
     a, b = pooled[..., 0] - frames[:, 0], pooled[..., 3 - boxes.up_axis] - frames[:, 1]
     if boxes.up_axis == 1:  # the camera's y points down
         pooled[..., 2] = frames[:, 2] - pooled[..., 1]

@@ -6,8 +6,18 @@ import numpy as np
 
 from raggedpc._backends import implementation
 from raggedpc._backends.cells import cell_sizes
-from raggedpc._backends.protocol.poisson_sample import PoissonSample
-from raggedpc._basics.devices import Array, ArrayLike, as_array, namespace, on_own_device
+from raggedpc._backends.protocol.poisson_sample import FusedPoissonSample, PoissonSample
+from raggedpc._basics.devices import (
+    CPU,
+    Array,
+    ArrayLike,
+    as_array,
+    is_array,
+    is_cuda,
+    namespace,
+    on_own_device,
+)
+from raggedpc._basics.masks import any_true
 from raggedpc._basics.priorities import as_seed, default_priorities, sortable_bits
 from raggedpc._basics.row_splits import positions_in_rows
 from raggedpc._basics.validation import (
@@ -19,40 +29,50 @@ from raggedpc._basics.validation import (
 )
 from raggedpc._ops.queries import score_limits
 from raggedpc._types.ragged_array import RaggedArray
+from raggedpc._types.sound_points import sound_points
 
 
 @on_own_device
-def poisson_mask(
+def poisson_rows(
     points: RaggedArray, radius: ArrayLike, seed: Any, priority: ArrayLike | None, relative: Any
-) -> Array:
-    """(N,) bool: the points of the sample."""
-    values, xp = points.values, namespace(points.values)
-    require_searchable(len(values))
-    radii = as_one_or_each(radius, "radius", len(points), "cloud", points.device, sign="positive")
-    priorities = _priorities(points, as_seed(seed), priority)
-    sides = _longest_sides(points) if as_flag(relative, "relative") else xp.ones(len(points))
+) -> RaggedArray:
+    """Each cloud's samples, as ascending rows of the batch."""
+    require_searchable(len(points.values))
+    seed, relative = as_seed(seed), as_flag(relative, "relative")
+    # Host numbers stay there, since each step of arithmetic on a GPU is a launch.
+    source = points.device if relative or is_array(radius) else CPU
+    radii = as_one_or_each(radius, "radius", len(points), "cloud", source, sign="positive")
+    priorities = None if priority is None else _as_priorities(priority, points)
+    points = sound_points(points)
+    values, row_splits, xp = points.values, points.row_splits, namespace(points.values)
     if len(values) == 0:
-        return xp.zeros(0, np.bool_)
-    with np.errstate(over="ignore", under="ignore"):
-        radii = radii * sides
+        return RaggedArray._trusted(xp.empty(0, np.int64), xp.zeros_like(row_splits))
+    if source == points.device:
+        with np.errstate(over="ignore", under="ignore"):
+            radii = radii * (_longest_sides(points) if relative else xp.ones(len(points)))
     # However small the radius, equal points are too close.
-    limits = xp.maximum(score_limits(radii, values.dtype), np.finfo(values.dtype).tiny)
-    backend: PoissonSample = implementation("poisson_sample", values)
+    tiny = np.finfo(values.dtype).tiny
+    limits = namespace(radii).maximum(score_limits(radii, values.dtype), tiny)
     sizes = cell_sizes(radii, values.dtype)
-    return backend.keep_mask(values, points.row_splits, limits, sizes, priorities)
+    if is_cuda(values):
+        fused: FusedPoissonSample = implementation("poisson_sample", values)
+        rows = fused.kept_rows(values, row_splits, limits, sizes, priorities, seed)
+    else:
+        if priorities is None:
+            priorities = default_priorities(positions_in_rows(row_splits, len(values)), seed)
+        backend: PoissonSample = implementation("poisson_sample", values)
+        rows = np.flatnonzero(backend.keep_mask(values, row_splits, limits, sizes, priorities))
+    return RaggedArray._trusted(rows, xp.searchsorted(rows, row_splits))
 
 
-def _priorities(points: RaggedArray, seed: int, priority: ArrayLike | None) -> Array:
-    total = len(points.values)
-    if priority is None:
-        return default_priorities(positions_in_rows(points.row_splits, total), seed)
+def _as_priorities(priority: ArrayLike, points: RaggedArray) -> Array:
     priority = as_array(priority, "priority", points.device)
     if priority.dtype.kind not in "biuf" or priority.dtype.itemsize > 8:
         raise TypeError(f"priority must be real numbers of at most 64 bits, got {priority.dtype}")
-    require_rows(priority, "priority", total, "point")
+    require_rows(priority, "priority", len(points.values), "point")
     require_flat(priority, "priority")
     xp = namespace(priority)
-    if priority.dtype.kind == "f" and xp.isnan(priority).any():
+    if priority.dtype.kind == "f" and any_true(xp.isnan(priority)):
         raise ValueError(
             f"priority is NaN at row {int(xp.argmax(xp.isnan(priority)))}. Replace it, for "
             "instance with -inf to visit that point last."

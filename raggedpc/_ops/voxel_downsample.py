@@ -8,6 +8,7 @@ import numpy as np
 
 from raggedpc._backends.protocol.group_keys import Groups
 from raggedpc._basics.devices import Array, ArrayLike, namespace, on_own_device
+from raggedpc._basics.masks import all_true
 from raggedpc._basics.row_splits import counts_from_splits, spread, take
 from raggedpc._basics.validation import as_choice
 from raggedpc._ops import vectors
@@ -15,6 +16,7 @@ from raggedpc._ops.group_keys import group_keys
 from raggedpc._ops.voxelize import Lattice, first_members
 from raggedpc._types.ragged_array import RaggedArray
 from raggedpc._types.reduce_rows import reduce_rows
+from raggedpc._types.sound_points import sound_points
 
 POSITIONS = ("mean", "nearest", "center")
 REDUCTIONS = ("mean", "sum", "min", "max", "first", "mode")
@@ -41,7 +43,8 @@ def voxel_downsample(
     position = as_choice(position, "position", POSITIONS)
     reductions = _as_reductions(reduce, attributes)
     lattice = Lattice.for_points(points, voxel_size, origin)
-    groups = lattice.group(points)
+    points = sound_points(points)
+    groups, may_overflow = lattice.group(points)
     values, picks = points.values, None
     with np.errstate(over="ignore"):
         if position == "center":
@@ -49,7 +52,7 @@ def voxel_downsample(
             placed = lattice.centers(coords, groups.group_row_splits).astype(values.dtype)
         else:
             placed = reduce_rows(values, groups.row_splits, "mean", indices=groups.indices)
-        if not namespace(placed).isfinite(placed).all():
+        if may_overflow and not all_true(namespace(placed).isfinite(placed)):
             raise ValueError(
                 f"position={position!r} overflows {values.dtype} with these points and this "
                 "voxel_size. Scale both down, or crop far points first."

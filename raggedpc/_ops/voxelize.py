@@ -5,19 +5,23 @@ from typing import Self
 
 from raggedpc._backends import implementation
 from raggedpc._backends.protocol.group_keys import Groups
-from raggedpc._backends.protocol.voxelize import Voxelize
+from raggedpc._backends.protocol.voxelize import FusedVoxelize, VoxelGroups, Voxelize
 from raggedpc._backends.voxel_rule import fits_int64, real_coords
-from raggedpc._basics.devices import Array, ArrayLike, namespace, on_own_device, to_host
+from raggedpc._basics.devices import Array, ArrayLike, is_cuda, namespace, on_own_device, to_host
 from raggedpc._basics.row_splits import rows_of, spread, take
 from raggedpc._basics.validation import as_triples, require_searchable
 from raggedpc._ops.group_keys import group_keys
 from raggedpc._types.ragged_array import RaggedArray
+from raggedpc._types.sound_points import sound_points
 from raggedpc._types.voxels import Voxels
 
 
 @dataclass(frozen=True)
 class Lattice:
-    """Each cloud's origin and voxel size, as (B, 3) float64. Their device must be current."""
+    """Each cloud's origin and voxel size, as (B, 3) float64.
+
+    Their device must be current, and the methods take points from `sound_points`.
+    """
 
     origins: Array
     sizes: Array
@@ -36,16 +40,27 @@ class Lattice:
             raise self._overflow(points)
         return coords
 
-    def group(self, points: RaggedArray) -> Groups:
+    def group(self, points: RaggedArray) -> VoxelGroups:
         """The points of each occupied voxel."""
+        if is_cuda(points.values):
+            fused: FusedVoxelize = implementation("voxelize", points.values)
+            found = fused.group_voxels(points.values, points.row_splits, self.origins, self.sizes)
+            if found is None:
+                raise self._overflow(points)
+            return found
         backend: Voxelize = implementation("voxelize", points.values)
         keys = backend.voxel_keys(points.values, points.row_splits, self.origins, self.sizes)
         if keys is None:
             raise self._overflow(points)
-        return group_keys(keys, points.row_splits)
+        return VoxelGroups(group_keys(keys, points.row_splits), may_overflow=True)
 
     def group_coords(self, points: RaggedArray, groups: Groups) -> Array:
         """The voxel of each group, as (V, 3) int64."""
+        if is_cuda(points.values):
+            fused: FusedVoxelize = implementation("voxelize", points.values)
+            return fused.group_coords(
+                points.values, points.row_splits, self.origins, self.sizes, groups
+            )
         members = take(points.values, first_members(groups))
         coords = self.coords(RaggedArray._trusted(members, groups.group_row_splits))
         return namespace(coords).stack(list(coords), axis=1)
@@ -78,9 +93,10 @@ def first_members(groups: Groups) -> Array:
 @on_own_device
 def voxelize(points: RaggedArray, voxel_size: ArrayLike, origin: ArrayLike) -> Voxels:
     lattice = Lattice.for_points(points, voxel_size, origin)
-    groups = lattice.group(points)
+    sound = sound_points(points)
+    groups = lattice.group(sound).groups
     return Voxels(
-        coords=lattice.group_coords(points, groups),
+        coords=lattice.group_coords(sound, groups),
         indices=groups.indices,
         row_splits=groups.row_splits,
         _cloud_row_splits=groups.group_row_splits,

@@ -31,7 +31,7 @@ class Neighborhood(NamedTuple):
 def box_outlines(pc: RaggedPointCloud, boxes: Any, convention: str, clouds: range) -> list[Array]:
     """For each of `clouds`, line segments of shape (n, 2, 3), where the searches put the faces."""
     checked = as_boxes(boxes, RaggedArray(pc.points, pc.row_splits), convention, 0.0)
-    frames, row_splits, up_axis = checked
+    frames, row_splits, up_axis, _ = checked
     splits = to_host(row_splits[clouds.start : clouds.stop + 1]).tolist()
     return [
         _outline(to_host(frames[start:stop]).astype(np.float64), up_axis)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from raggedpc import RaggedPointCloud
+from raggedpc._backends.protocol.boxes import CONVENTIONS
 from raggedpc._basics.devices import Array, as_array, on_own_device, to_device, to_host
 from raggedpc._basics.row_splits import splits_from_counts, take
 from raggedpc._basics.validation import as_choice, as_integer, require_rows
-from raggedpc._ops.box_frames import CONVENTIONS
 from raggedpc._types.summaries import counted, file_name, shorten
 from raggedpc._viz import colors, overlays
 from raggedpc._viz.orientation import Frame, as_frame

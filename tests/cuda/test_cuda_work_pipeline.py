@@ -41,7 +41,7 @@ def costs_of(emulated, name, shape, *sizes):
 def test_launches_and_waits_do_not_grow_with_the_clouds(emulated, name):
     few, many = costs_of(emulated, name, hostile.TINY_CLOUDS, 8, 2_000)
     assert (few.launches, few.host_waits) == (many.launches, many.host_waits)
-    assert few.bytes_to_host == many.bytes_to_host
+    assert many.bytes_to_host - few.bytes_to_host <= 8  # the verdict on 256 more row splits
 
 
 @each_shape

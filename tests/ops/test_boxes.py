@@ -18,13 +18,18 @@ from tests.ops.box_cases import CONVENTIONS, boxes_near, brute_force, in_frames,
 
 DTYPES = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 CUBE = [0, 0, 0, 2, 2, 2, 0]
+FEW_ON_CUDA = "raggedpc._backends.cuda.boxes.MAX_TESTS_PER_POINT"
+EMULATED_TREE = pytest.param("emulated-tree", marks=pytest.mark.emulated)
+CUDA_TREE = pytest.param("cuda-tree", marks=pytest.mark.cuda)
 
 
-@pytest.fixture(params=[*ALL, "numba2-unsorted", "numba1-sorted"])
+@pytest.fixture(params=[*ALL, "numba2-unsorted", "numba1-sorted", EMULATED_TREE, CUDA_TREE])
 def backend(request, monkeypatch):
-    """Numba scans if there are few boxes, so two more runs force each of its trees."""
+    """Few boxes are scanned, so more runs force each of Numba's trees and that of CUDA."""
     name, _, tree = request.param.partition("-")
-    if tree:
+    if tree == "tree":
+        monkeypatch.setattr(FEW_ON_CUDA, -1)
+    elif tree:
         steps = 10**9 if tree == "unsorted" else -(10**9)
         monkeypatch.setattr("raggedpc._backends.numba.boxes._MAX_TESTS_PER_POINT", -1)
         monkeypatch.setattr("raggedpc._backends.numba.boxes.tree_search._STEPS_PER_BOX", steps)
@@ -364,7 +369,8 @@ def test_launches_and_waits_do_not_follow_the_clouds(emulated):
 
 
 @pytest.mark.parametrize("name", ["outlier", "equal points"])
-def test_work_grows_with_the_input_not_with_boxes_times_points(emulated, name):
+def test_work_grows_with_the_input_not_with_boxes_times_points(emulated, monkeypatch, name):
+    monkeypatch.setattr(FEW_ON_CUDA, -1)
     costs = []
     for size in (1200, 12_000):
         points, boxes = hostile(name, size)

@@ -8,12 +8,14 @@ import pytest
 
 from raggedpc._backends import protocol
 
-PRIMITIVES = {
-    module.name: kind
+# By module, and by whether it is the `Fused` protocol that a GPU offers in place of the other.
+PROTOCOLS = {
+    (module.name, kind.__name__.startswith("Fused")): kind
     for module in pkgutil.iter_modules(protocol.__path__)
     for kind in vars(importlib.import_module(f"{protocol.__name__}.{module.name}")).values()
     if getattr(kind, "_is_protocol", False) and kind.__module__.endswith(f".{module.name}")
 }
+PRIMITIVES = {name: kind for (name, is_fused), kind in PROTOCOLS.items() if not is_fused}
 
 
 def test_the_primitives_are_found():
@@ -24,7 +26,9 @@ def test_the_primitives_are_found():
 def test_signatures(backend, primitive):
     package = {"numba1": "numba", "numba2": "numba", "emulated": "cuda"}.get(backend.name)
     module = importlib.import_module(f"raggedpc._backends.{package or backend.name}.{primitive}")
-    for name, method in vars(PRIMITIVES[primitive]).items():
+    is_gpu = backend.device != "cpu"
+    kind = PROTOCOLS.get((primitive, is_gpu), PRIMITIVES[primitive])
+    for name, method in inspect.getmembers(kind):
         if not name.startswith("_"):
             wanted = list(inspect.signature(method).parameters)[1:]
             bound = inspect.signature(getattr(module, name)).bind(*wanted)

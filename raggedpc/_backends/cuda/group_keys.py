@@ -5,26 +5,54 @@ from collections.abc import Iterator
 import numpy as np
 
 from raggedpc._backends.cuda.launcher import Kernel
-from raggedpc._backends.groups import groups_from_starts
+from raggedpc._backends.cuda.marks import Marks
 from raggedpc._backends.protocol.group_keys import Groups
 from raggedpc._basics.devices import Array, namespace, to_host
 from raggedpc._basics.row_splits import row_ids
+from raggedpc._basics.waits import read_sizes, spare_words
 
-_mark_starts = Kernel("group_keys.cu", "mark_starts")
+KEYS = (np.uint32, np.uint64)
+
+_mark_starts = Kernel("group_keys.cu", "mark_starts", KEYS)
 
 
 def group_keys(keys: Array, row_splits: Array) -> Groups:
     xp, total = namespace(keys), keys.shape[1]
-    order, starts = None, xp.zeros(total + 1, np.bool_)
-    for words in _packed(_fields(keys, row_splits)) if total else ():
+    if total == 0:
+        return Groups(xp.empty(0, np.int64), xp.zeros(1, np.int64), xp.zeros_like(row_splits))
+    order = None
+    for words in _packed(_fields(keys, row_splits)):
         if order is None:
             order = xp.argsort(words, kind="stable")
         else:
             order = order[xp.argsort(words[order], kind="stable")]
-    if order is None:  # one row of equal keys, or nothing
+    if order is None:  # one row of equal keys
         order = xp.arange(total, dtype=np.int64)
-    _mark_starts(keys, len(keys), order, total, starts, threads=total)
-    return groups_from_starts(order, starts, row_splits)
+    starts = _starts(keys.view(np.uint64), order)
+    starts[row_splits] = True
+    return _cut(order, starts, row_splits, spare_words(keys))
+
+
+def group_packed(keys: Array, row_splits: Array, zero: Array) -> Groups:
+    """Group N >= 1 entries by one of `KEYS` each, which rise from row to row. This waits once.
+
+    `zero` is an int64 array on the device, whose first entry is zero and is overwritten.
+    """
+    order = namespace(keys).argsort(keys, kind="stable")
+    return _cut(order, _starts(keys[None], order), row_splits, zero)
+
+
+def _starts(keys: Array, order: Array) -> Array:
+    """(N + 1,) bool: both ends of `order`, and where its keys change."""
+    starts = namespace(keys).empty(len(order) + 1, np.bool_)
+    _mark_starts[keys.dtype](keys, len(keys), order, len(order), starts, threads=len(starts))
+    return starts
+
+
+def _cut(order: Array, starts: Array, row_splits: Array, zero: Array) -> Groups:
+    marks = Marks(starts, zero)
+    group_splits = marks.positions(read_sizes(zero)[0])
+    return Groups(order, group_splits, namespace(order).searchsorted(group_splits, row_splits))
 
 
 def _fields(keys: Array, row_splits: Array) -> Iterator[tuple[Array, int]]:

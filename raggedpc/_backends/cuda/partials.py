@@ -5,9 +5,6 @@ from typing import Any
 
 from raggedpc._basics.devices import Array, namespace
 
-# Every input up to this size gets the same levels, and so the same launches.
-_USUAL_ENTRIES = 2**30
-
 
 def fill_partials(
     launch: Callable[..., None],
@@ -19,7 +16,7 @@ def fill_partials(
 ) -> Array:
     """Allocate all levels, and call `launch(*arguments, partials, span)` for each, finest first."""
     slots, span = {}, chunk
-    while span < max(entries, _USUAL_ENTRIES):
+    while span < entries or not slots:  # so that small inputs all take the same launches
         slots[span] = 2 * (entries // span + 1)
         span *= chunk
     partials = namespace(arguments[0]).empty((sum(slots.values()), columns), dtype)

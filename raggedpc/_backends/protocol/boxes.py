@@ -10,10 +10,14 @@ arithmetic on those corners therefore shows that all of a node's points fail, or
 and no tolerance is needed. A corner that overflows to NaN shows neither.
 """
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from raggedpc._backends.protocol.pairs import Pairs
 from raggedpc._basics.devices import Array
+
+CONVENTIONS = ("center", "bottom", "kitti_camera")
 
 
 class Boxes(NamedTuple):
@@ -23,6 +27,8 @@ class Boxes(NamedTuple):
     """(B + 1,): the boxes of cloud b see only the points of cloud b."""
     up_axis: int
     """The points' column for `up`, 1 or 2. Column 0 is `a`, and the remaining one is `b`."""
+    largest_cloud: int = 0
+    """On a GPU, the size of the largest cloud that has a box."""
 
 
 class BoxSearch(Protocol):
@@ -43,3 +49,22 @@ class BoxSearch(Protocol):
 
         A table is (N, W >= 1) unsigned words. The slots and counts are those of `first_points`.
         """
+
+
+class FusedBoxSearch(BoxSearch, Protocol):
+    def frame_boxes(
+        self,
+        values: Array,
+        box_splits: Array,
+        row_splits: Array,
+        convention: str,
+        margin: Array,
+        dtype: np.dtype[Any],
+    ) -> tuple[Array, int] | None:
+        """`Boxes.frames` and `Boxes.largest_cloud` of (M, 7) floats, or None if a box is unsound.
+
+        `margin` is three float64 on the host. This is the only wait of a pooling of few boxes.
+        """
+
+    def move_into_frames(self, pooled: Array, boxes: Boxes, counts: Array) -> None:
+        """Overwrite the (M, S, 3) points of boxes that hold any with the test's three values."""

@@ -16,3 +16,19 @@ class PoissonSample(Protocol):
 
         `limits` is (B,), positive, in the points' dtype. `sizes` is (B,), from `cell_sizes`.
         """
+
+
+class FusedPoissonSample(Protocol):
+    def kept_rows(
+        self,
+        points: Array,
+        row_splits: Array,
+        limits: Array,
+        sizes: Array,
+        priorities: Array | None,
+        seed: int,
+    ) -> Array:
+        """Where `keep_mask` is set, as int64. Without priorities, `seed` gives the default ones.
+
+        `limits` and `sizes` may be on the host, and may there be (1,) for all clouds.
+        """
