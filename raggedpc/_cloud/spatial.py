@@ -3,11 +3,13 @@
 from typing import Self
 
 from raggedpc._basics.devices import Array, ArrayLike
+from raggedpc._cloud.fields import as_metadata
 from raggedpc._cloud.selection import Selection
 from raggedpc._ops.bounds import bounds
 from raggedpc._ops.crop import crop_mask
 from raggedpc._ops.morton_sort import morton_order
 from raggedpc._ops.transform import transform
+from raggedpc._ops.viewpoints import moved_viewpoints
 
 
 class SpatialMethods(Selection):
@@ -54,7 +56,8 @@ class SpatialMethods(Selection):
 
         A new coordinate is `((a*x + b*y) + c*z) + d` for a row (a, b, c, d) of the matrix, computed
         in float64 and rounded once to the points' dtype. Normals follow the inverse transpose,
-        so that they stay perpendicular under any scaling, and keep their lengths.
+        so that they stay perpendicular under any scaling, and keep their lengths. The sensor's
+        pose, `metadata["viewpoint"]`, moves too. Other metadata, such as `crs`, stays as it is.
 
         Parameters
         ----------
@@ -76,7 +79,10 @@ class SpatialMethods(Selection):
         """
         points, normals = transform(self._ragged, self._attributes.get("normals"), matrix)
         attributes = {**self._attributes, **({} if normals is None else {"normals": normals})}
-        return self._trusted(points, self.row_splits, attributes, self._metadata)
+        metadata = self._metadata
+        if metadata and any("viewpoint" in entry for entry in metadata):
+            metadata = as_metadata(moved_viewpoints(metadata, matrix, self.device), len(self))
+        return self._trusted(points, self.row_splits, attributes, metadata)
 
     def morton_sort(self, voxel_size: ArrayLike) -> Self:
         """Order each cloud along the Z-order curve, so that near points tend to be near in memory.

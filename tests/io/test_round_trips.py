@@ -49,7 +49,8 @@ def test_bare_clouds(suffix, size, tmp_path):
 
 @pytest.mark.parametrize("size", [0, 1, 500])
 def test_compressed_pcd(size, tmp_path):
-    pc = rich_cloud(size, metadata={**COMPRESSED, "viewpoint": [1.0, 2, 3, 0, 1, 0, 0]})
+    metadata = {**COMPRESSED, "viewpoint": [1.0, 2, 3, 0, 1, 0, 0]}
+    pc = rich_cloud(size, dtype=np.float32, metadata=metadata)
     pc = pc.with_attributes(alpha=np.arange(size).astype(np.uint8))
     found = round_trip(tmp_path / "a.pcd", pc)
     assert_same(found, pc)
@@ -91,8 +92,7 @@ def test_wide_types_are_stored_in_narrower_ones_that_keep_their_values(tmp_path)
         ("a.pcd", {"rgb": np.zeros(2, np.float32)}),
         ("a.csv", {"wave": np.zeros(2, complex)}),
         ("a.csv", {"note": np.array(["a\nb", "c"])}),
-        ("a.csv", {"code": np.array(["007", "1"])}),
-        ("a.csv", {"code": np.array(["car", "1"])}),
+        ("a.csv", {"code": np.array(["7", "1"])}),
         ("a.csv", {"note": np.array(["", ""])}),
         ("a.pts", {"label": np.zeros(2)}),
         ("a.bin", {"label": np.zeros(2)}),

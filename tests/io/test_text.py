@@ -45,7 +45,7 @@ def test_a_cell_reads_alike_in_a_short_file_and_a_long_one(cell, tmp_path):
         )
         try:
             return raggedpc.read(path).attributes["a"][:3].tobytes()
-        except ValueError as error:
+        except (ValueError, UserWarning) as error:
             return str(error)
 
     assert outcome(3000) == outcome(3)
@@ -117,7 +117,7 @@ def test_small_tables(text, points, tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("a.xyz", ROWS, "6 columns and does not name them.*columns="),
+        ("a.txt", ROWS, "6 columns and does not name them.*columns="),
         ("a.csv", 'x,y,z,note\n1,2,3,"two\nlines"\n', "line 3 .*quoted cell cannot span lines"),
         ("a.csv", "x,y,z\n1,2,3\n1,\u22122,3\n", "line 3, column 2.*-1234.5: in ASCII"),
         ("a.csv", "a,b,c\n1,2,3\n", "line 1 is 'a,b,c'.*columns="),

@@ -2,201 +2,153 @@
 
 from __future__ import annotations
 
-import itertools
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import sys
+from collections.abc import Iterator
 from typing import BinaryIO
 
 import numpy as np
 
-from raggedpc._io import fields, text
-from raggedpc._io.scan import Array, Scan, Source, join
+from raggedpc._io import colors, fields, spelling, text
+from raggedpc._io.formats import preamble
+from raggedpc._io.rows import Rows
+from raggedpc._io.scan import Array, Scan, Source, warn
 from raggedpc._io.storage import Location
 
-# In order of preference; None is any run of white space.
-_DELIMITERS = (";", "|", "\t", ",", None)
-_PTS_COLUMNS = {
-    4: ("x", "y", "z", "intensity"),
-    6: ("x", "y", "z", "red", "green", "blue"),
-    7: ("x", "y", "z", "intensity", "red", "green", "blue"),
-}
-_UNIT = re.compile(r"(\([^()]*\)|\[[^\[\]\d]*\])$")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-# Titles and export details end long before this.
-_MOST_PREAMBLE_LINES = 1000
-# The rows from which the decimal mark and the columns of words are told.
-_SAMPLE_ROWS = 32
-
-
-@dataclass(frozen=True)
-class _Table:
-    start: int
-    delimiter: str | None
-    names: Sequence[str]
+_GROUPED = re.compile(r"[+-]?\d{1,3}([.,'\u2019\s]\d{3})+([.,]\d+)?|\u2212[\d.,]+")
+_TOTAL = re.compile(r"((grand )?totals?|sum):?")
+_UNWRITABLE = re.compile(r"[\n\r\0\ud800-\udfff]|^\s|\s$")
+_COUNT_LINE = re.compile(r"\n[^\S\n]*+(\d++)[^\S\n]*+(?![^\n])")
+_MARKED_LINE = re.compile(r"\n[^\S\n]*+((?:#|//|%).*)")
+# The rows from which the decimal mark is told.
+_SAMPLE_ROWS = 64
 
 
 def read(source: Source, max_points: int | None) -> Iterator[Scan]:
-    pieces = text.read_in_pieces(source.path)
-    head = next(pieces)
-    table = _find_table(head, source)
-    layout = fields.picked_layout(table.names, source)
-    counts: list[int] = []
-    if source.path.suffix.lower() == ".pts":
-        counts += _take_counts(head[: table.start])[-1:]
-    scans, words, decimal_comma, line_number = [], None, None, table.start + 1
-    for lines in itertools.chain([head[table.start :]], pieces):
-        if counts:
-            counts += _take_counts(lines)  # Each further scan in the file opens with its own.
-        numbers = range(line_number, line_number + len(lines))
-        line_number = numbers.stop
-        rows = text.Rows(lines, numbers, len(table.names), table.delimiter)
-        if words is None:
-            words = _word_columns(layout, _sample(rows), source.path, table)
-            layout = {name: entry for name, entry in layout.items() if name not in words}
-        if decimal_comma is None:
-            decimal_comma = _has_decimal_commas(rows, layout)
-        scans.append(_scan_of(replace(rows, decimal_comma=bool(decimal_comma)), layout, words))
-    # The types of a column are settled only by its last value, so the file is not streamed.
-    scan = join([scan for scan in scans if len(scan)] or scans[:1])
+    # The type of a column is settled only by its last value, so the file is not streamed.
+    table, rows, counts = _open(source)
+    names = list(table.names)
+    axes = fields.columns_of(fields.find_layout(names)["points"])
+    if 0 not in axes:
+        _claim_marked_rows(rows, axes, source.path)
+    rows.decimal_comma = _has_decimal_commas(rows, spelling.layout(names, Source(source.path)))
+    parsed: dict[int, Array] = {}
+    if table.is_guessed and "red" in names:
+        parsed = rows.numbers(range(rows.width - 3, rows.width))
+        names[-3:] = _last_pts_names(list(parsed.values()), rows.width, source.path)
+    layout = spelling.layout(names, source)
+    for name, entry in layout.items():
+        if isinstance(entry, int):
+            parsed[entry] = _numbers_or_words(rows, name, entry, source.path)
+    scan = rows.scan(layout, parsed)
     _check_complete(scan, counts)
-    yield scan
+    yield _without_totals(scan, rows, source.path)
 
 
 def write(stream: BinaryIO, path: Location, scan: Scan) -> None:
     suffix = path.suffix.lower()
     delimiter = {".csv": ",", ".tsv": "\t"}.get(suffix, " ")
-    columns = fields.flatten(scan)
-    header = delimiter.join(columns) + "\n"
     if suffix == ".pts":
-        for name in columns:
-            if name not in _PTS_COLUMNS[7]:
-                raise fields.cannot_hold(name, "it has only intensity and colors")
-        columns = {name: columns[name] for name in _PTS_COLUMNS[7] if name in columns}
-        header = f"{len(scan)}\n"
-    elif suffix == ".xyz" and len(scan) and not scan.attributes:
-        header = ""
+        columns, header = _pts_columns(scan, path), f"{len(scan)}\n"
+    else:
+        columns = fields.flatten(scan, spaces=True)
+        is_bare = suffix == ".xyz" and len(scan) and not scan.attributes
+        header = "" if is_bare else spelling.header(columns, scan, delimiter)
     values = [_as_cells(name, column) for name, column in columns.items()]
     fields.warn_of_lost_metadata(scan, path)
     stream.write(header.encode())
     text.write_rows(stream, values, delimiter)
 
 
-def _find_table(lines: list[str], source: Source) -> _Table:
-    """Where the rows start, what separates their cells, and what the columns are called."""
-    headers: list[_Table] = []
-    first_row: int | None = None
-    for at, line in enumerate(lines[:_MOST_PREAMBLE_LINES]):
-        if header := _as_header(line, at):
-            headers.append(header)
-        elif not text.is_comment(line) and (found := _as_row(line)):
-            if first_row is None or (headers and first_row < headers[-1].start):
-                first_row = at
-            # Export details may hold numbers too, so a row with words must also fit a header.
-            if not _count_words(found[1]) or (headers and len(headers[-1].names) == len(found[1])):
-                break
-    row = None if first_row is None else _as_row(lines[first_row])
-    for header in reversed(headers):
-        if not text.is_comment(lines[header.start - 1]):
-            return _below_header(lines, header, row)
-        # A comment is the header only if it fits: it may be a sentence about x, y and z.
-        if row is None or len(_trimmed(header.names, fields.SKIPPED)) == len(_trimmed(row[1], "")):
-            return _below_header(lines, header, row)
-    if first_row is not None and row is not None:
-        return _without_header(lines, first_row, *row, source)
-    content = [lines[number - 1] for number in text.content_line_numbers(lines)[:2]]
-    if [line.strip() for line in content] == ["0"]:
-        return _Table(len(lines), None, ("x", "y", "z"))
-    raise ValueError(
-        "no line names x, y and z, and none has three numbers apart by commas, semicolons, tabs "
-        f"or spaces; the text starts with {[text.excerpt(line)[1:-1] for line in content]}"
-    )
+def _open(source: Source) -> tuple[preamble.Table, Rows, list[int]]:
+    """The table, its rows, and the numbers of points that the file claims."""
+    content = text.read_text(source.path)
+    end = -1
+    for _ in range(preamble.MOST_LINES):
+        end = content.find("\n", end + 1) % (len(content) + 1)
+        if end == len(content):
+            break
+    head = content[:end].split("\n")
+    table = preamble.find_table(head, source)
+    above = "".join(f"\n{line}" for line in head[: table.start])
+    body = content[len(above) :]
+    counts = [] if table.count is None else [str(table.count)]
+    if source.path.suffix.lower() == ".pts" and (counts := _COUNT_LINE.findall(above)[-1:]):
+        # Each further scan in the file opens with its own count.
+        if further := _COUNT_LINE.findall(body):
+            counts, body = counts + further, _COUNT_LINE.sub("\n", body)
+        if first := _COUNT_LINE.match("\n" + body[:100]):
+            counts, body = [*counts, first[1]], body[first.end() - 1 :]
+    rows = Rows(body, range(table.start + 1, sys.maxsize), len(table.names), table.delimiter)
+    return table, rows, [text.parse_count(count, "a count of points") for count in counts]
 
 
-def _as_header(line: str, at: int) -> _Table | None:
-    for delimiter in _DELIMITERS:
-        cells = text.split(line.lstrip("#/% "), delimiter)
-        if delimiter is None:
-            cells = [cell for cell in cells if not _UNIT.fullmatch(cell)]
-        names = ["_".join(_UNIT.sub("", cell).split()) or fields.SKIPPED for cell in cells]
-        if fields.has_coordinates(names) and not any(map(text.is_number, cells)):
-            uses = Counter(name.lower() for name in names)
-            # Letter case is kept only where it tells two columns apart.
-            names = [name.lower() if uses[name.lower()] == 1 else name for name in names]
-            return _Table(at + 1, delimiter, names)
-    return None
+def _claim_marked_rows(rows: Rows, axes: list[int], path: Location) -> None:
+    """Tell a point named #1 from a comment. Among numbers, it is a row that was switched off."""
+
+    def fits(line: str) -> bool:
+        cells = text.split(line, rows.delimiter)
+        is_whole = len(cells) >= rows.width and not any(cells[rows.width :])
+        return is_whole and all(text.is_number(cells[axis]) for axis in axes)
+
+    if not text.may_have_comments(rows.text):
+        return
+    marked = [
+        line
+        for line in _MARKED_LINE.findall("\n" + rows.text)
+        if text.is_comment(line) and fits(line)
+    ]
+    if not marked:
+        return
+    lines = rows.text.split("\n")
+    others = (line for line in lines if line.strip() and not text.is_comment(line))
+    kinds = {text.is_number(text.split(line, rows.delimiter)[0]) for line in others}
+    named = [line for line in marked if kinds != {True} and not re.match(r"(#+|//|%)\s", line)]
+    claimed = {tuple(text.split(line, rows.delimiter)) for line in named}
+    rows.is_data = lambda line: tuple(text.split(line, rows.delimiter)) in claimed
+    if skipped := [line for line in marked if not rows.is_data(line)]:
+        warn(
+            f"{path}: skipped {len(skipped):,} comments that would fit as rows, such as "
+            f"{text.excerpt(skipped[0])}; if they are points, put their first cells in quotes"
+        )
 
 
-def _as_row(line: str) -> tuple[str | None, list[str]] | None:
-    """The delimiter that makes the most sense of a line with three numbers, and its cells."""
-    options = [(delimiter, text.split(line, delimiter)) for delimiter in _DELIMITERS]
-    options = [option for option in options if sum(map(text.is_number, option[1])) >= 3]
-    return min(options, key=lambda option: _count_words(option[1]), default=None)
+def _last_pts_names(columns: list[Array], width: int, path: Location) -> list[str]:
+    """The last three columns of a .pts file are colours, unless their values say otherwise."""
+    lowest = min(np.fmin.reduce(column, initial=0) for column in columns)
+    if max(np.fmax.reduce(np.abs(column), initial=0) for column in columns) < 2:
+        values = np.column_stack(columns)
+        lengths = np.linalg.norm(values, axis=1)
+        lengths = lengths[lengths > 0]
+        if len(lengths) and np.allclose(lengths, 1, atol=0.02):
+            if lowest < 0 or (values % 1 > 0).any():
+                return list(fields.NORMAL_NAMES[0])
+            warn(f"{path}: read the last three columns as colours; for normals, pass columns=")
+    if lowest < 0:
+        warn(f"{path}: the last three columns are neither colours nor normals; pass columns=")
+        return preamble.neutral_names(width - 3, width)
+    return list(fields.COLOR_NAMES[0])
 
 
-def _count_words(cells: Sequence[str]) -> int:
-    return sum(not text.is_number(cell) and not text.is_missing(cell) for cell in cells)
-
-
-def _trimmed(cells: Sequence[str], blank: str) -> Sequence[str]:
-    """Without the empty cells that a delimiter at the end of a line makes."""
-    end = len(cells)
-    while end and cells[end - 1] == blank:
-        end -= 1
-    return cells[:end]
-
-
-def _below_header(
-    lines: list[str], header: _Table, row: tuple[str | None, list[str]] | None
-) -> _Table:
-    names = _trimmed(header.names, fields.SKIPPED)
-    start, delimiter = header.start, header.delimiter
-    if row is not None and len(_trimmed(row[1], "")) == len(names):
-        delimiter = row[0]
-    if start < len(lines):
-        below = text.split(lines[start], delimiter)
-        has_digits = any(cell[:1].isdigit() or text.is_number(cell) for cell in below)
-        if not has_digits:
-            start += 1  # A row of units.
-    return _Table(start, delimiter, names)
-
-
-def _without_header(
-    lines: list[str], start: int, delimiter: str | None, cells: list[str], source: Source
-) -> _Table:
-    if delimiter == "\t" and "" in cells:
-        delimiter, cells = None, lines[start].split()  # The tabs only align the numbers.
-    width = len(_trimmed(cells, ""))
-    for number in reversed(text.content_line_numbers(lines[:start])):
-        above = _trimmed(text.split(lines[number - 1], delimiter), "")
-        numbers = sum(map(text.is_number, above))
-        if numbers >= 2 or (numbers and len(above) == width):
-            start = number - 1  # A damaged row, to be reported like any other.
-        elif len(above) == width and source.columns is None:
-            raise ValueError(
-                f"line {number} is {text.excerpt(lines[number - 1])}, which may name the columns "
-                "but not as x, y and z; name them, such as with columns=['x', 'y', 'z']"
-            )
-    if source.path.suffix.lower() == ".pts" and source.columns is None and width in _PTS_COLUMNS:
-        return _Table(start, delimiter, _PTS_COLUMNS[width])
-    return _Table(start, delimiter, fields.unnamed_columns(width, source))
-
-
-def _take_counts(lines: list[str]) -> list[int]:
-    """The numbers of points that lines of a .pts file claim. Those lines are made blank."""
-    found = [at for at, line in enumerate(lines) if line.strip().isdigit()]
-    counts = [text.parse_count(lines[at].strip(), "a count of points") for at in found]
-    for at in found:
-        lines[at] = ""
-    return counts
-
-
-def _scan_of(rows: text.Rows, layout: fields.Layout, words: dict[str, int]) -> Scan:
-    scan = text.scan_of(rows, layout)
-    cells = [row for _, row in rows.cells(slice(None))] if words else []
-    strings = {name: np.array([row[at] for row in cells], np.str_) for name, at in words.items()}
-    return Scan(scan.points, {**scan.attributes, **strings})
+def _numbers_or_words(rows: Rows, name: str, column: int, path: Location) -> Array:
+    """A column with any word in it is one of strings."""
+    values, others = rows.parse(column)
+    if not len(others):
+        return values
+    cells = rows.cells[column].to_pylist()
+    is_few = len(others) <= np.count_nonzero(~np.isnan(values))
+    odd = (cells[row].strip() for row in others)
+    is_misspelt = all(text.is_number(c) or (is_few and _GROUPED.fullmatch(c)) for c in odd)
+    if is_misspelt or (is_few and name == "intensity"):
+        raise rows.not_a_number(others[0], column)
+    # Names such as CP1 among whole numbers are usual. Among measurements, a word is a surprise.
+    are_names = all(cells[row][-1].isdigit() for row in others) or '"' in rows.text
+    if is_few and (not are_names or (values[np.isfinite(values)] % 1).any()):
+        warn(f"{path}: {rows.place(others[0], column)} is no number, so {name!r} holds strings")
+    if "\ufffd" in rows.text and any("\ufffd" in cell for cell in cells):
+        warn(f"{path}: letters in {name!r} could not be read; save the file as UTF-8")
+    return np.array(list(map(spelling.word, cells)), np.str_)
 
 
 def _check_complete(scan: Scan, counts: list[int]) -> None:
@@ -210,47 +162,30 @@ def _check_complete(scan: Scan, counts: list[int]) -> None:
             raise ValueError(f"the column for {axis} has no values")
 
 
-def _sample(rows: text.Rows) -> list[list[str]]:
-    return [cells for _, cells in rows.cells(slice(0, None, len(rows.lines) // _SAMPLE_ROWS + 1))]
+def _without_totals(scan: Scan, rows: Rows, path: Location) -> Scan:
+    """A spreadsheet's last row may hold the sums of the others."""
+    last = [rows.cell(-1, column).lower() for column in range(rows.width)] if len(scan) else []
+    if not any(map(_TOTAL.fullmatch, last)):
+        return scan
+    if not np.allclose(np.nansum(scan.points[:-1], axis=0), scan.points[-1], rtol=1e-3):
+        return scan
+    warn(f"{path}: left out the last row, which holds the totals of the others")
+    return scan[:-1]
 
 
-def _word_columns(
-    layout: fields.Layout, sample: list[list[str]], path: Location, table: _Table
-) -> dict[str, int]:
-    """The columns that are mostly words. A few among numbers are mistakes, to be reported."""
-    singles = {name: entry for name, entry in layout.items() if isinstance(entry, int)}
-    cells = {column: [row[column] for row in sample] for column in singles.values()}
-    if sparse := [column for column, own in cells.items() if all(map(text.is_missing, own))]:
-        cells.update(_first_values(path, table, sparse))
-    return {
-        name: column
-        for name, column in singles.items()
-        if _count_words(cells[column]) > sum(map(text.is_number, cells[column]))
-    }
-
-
-def _first_values(path: Location, table: _Table, columns: list[int]) -> dict[int, list[str]]:
-    """A sample of columns that are mostly empty, such as remarks, from anywhere in the file."""
-    values: dict[int, list[str]] = {column: [] for column in columns}
-    lines = itertools.chain.from_iterable(text.read_in_pieces(path))
-    for line in itertools.islice(lines, table.start, None):
-        cells = [] if text.is_comment(line) else text.split(line, table.delimiter)
-        for column, found in values.items():
-            if len(found) < _SAMPLE_ROWS and cells[column:] and not text.is_missing(cells[column]):
-                found.append(cells[column])
-    return values
-
-
-def _has_decimal_commas(rows: text.Rows, layout: fields.Layout) -> bool | None:
-    """Tell the decimal mark from a sample of each column. None while all numbers are whole."""
-    sample = _sample(rows)
-    columns = [[row[column] for row in sample] for column in fields.used_columns(layout)]
+def _has_decimal_commas(rows: Rows, layout: fields.Layout) -> bool:
+    """Tell the decimal mark from a sample of each column."""
+    if "," not in rows.text or (rows.delimiter == "," and '"' not in rows.text):
+        return False
+    count = len(rows.cells[0])
+    sample = range(0, count, count // _SAMPLE_ROWS + 1)
+    columns = [[rows.cell(row, column) for row in sample] for column in fields.used_columns(layout)]
+    columns = [c for c in columns if sum(map(text.is_word, c)) <= sum(map(text.is_number, c))]
     cells = [cell for column in columns for cell in column if text.is_number(cell)]
     commas = [cell for cell in cells if "," in cell]
     num_dots = sum("." in cell for cell in cells)
     if not commas and not num_dots:
-        everything = "".join(rows.lines)
-        return (rows.delimiter != "," and "," in everything and "." not in everything) or None
+        return rows.delimiter != "," and "." not in rows.text
     if len(commas) <= num_dots:
         return False
     # Small numbers without a comma beside 1,234 suggest thousands; semicolons suggest decimals.
@@ -264,13 +199,24 @@ def _has_decimal_commas(rows: text.Rows, layout: fields.Layout) -> bool | None:
     return True
 
 
+def _pts_columns(scan: Scan, path: Location) -> dict[str, Array]:
+    order = preamble.PTS_COLUMNS[7]
+    columns = fields.flatten(colors.with_8_bit_colors(scan, path, keep_exact=False))
+    for name in columns:
+        if name not in order or (name in order[4:] and not columns.keys() >= {*order[4:]}):
+            raise fields.cannot_hold(name, "it has only intensity and colors")
+    return {name: columns[name] for name in order if name in columns}
+
+
 def _as_cells(name: str, column: Array) -> Array:
     """A column whose values print as cells that read back the same."""
     if column.dtype.kind != "U":
         return fields.storable(name, column, fields.NUMBER_TYPES)
     words = column.tolist()
-    if not all(word.isprintable() and word == word.strip() for word in words):
+    if any(_UNWRITABLE.search(word) for word in words):
         raise fields.cannot_hold(name, "a value has a line break, or space at either end")
-    if any(map(text.is_number, words)) or (words and not _count_words(words)):
+    cells = list(map(spelling.cell, words))
+    is_text = (text.is_word(cell[1:-1]) and not _GROUPED.fullmatch(cell[1:-1]) for cell in cells)
+    if words and not (all if name == "intensity" else any)(is_text):
         raise fields.cannot_hold(name, "its strings would be read back as numbers")
-    return np.array(['"' + word.replace('"', '""') + '"' for word in words], np.str_)
+    return np.array(cells, np.str_)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from raggedpc._io import fields, text
+from raggedpc._io.rows import declared_rows
 from raggedpc._io.scan import Scan, Source
 
 # The counts may follow the keyword with no space, as they do in ModelNet.
@@ -35,5 +36,5 @@ def read(source: Source, max_points: int | None) -> Iterator[Scan]:
             names.append("alpha")
     names += texture
 
-    rows = text.declared_rows(lines, at + 1, count, len(names), last=counts[1:2] == ["0"])
-    yield text.scan_of(rows, fields.picked_layout(names, source))
+    rows = declared_rows(lines, at + 1, count, len(names), last=counts[1:2] == ["0"])
+    yield rows.scan(fields.picked_layout(names, source))

@@ -11,8 +11,9 @@ import numpy as np
 
 from raggedpc._basics.errors import require
 from raggedpc._basics.validation import as_choice
-from raggedpc._io import fields, records, text
-from raggedpc._io.scan import Array, Scan, Source, Summary
+from raggedpc._io import colors, fields, records, spelling, text
+from raggedpc._io.rows import declared_rows
+from raggedpc._io.scan import Array, Scan, Source, Summary, warn
 from raggedpc._io.storage import Location, size_of
 
 _ENCODINGS = ("ascii", "binary", "binary_compressed")
@@ -32,6 +33,7 @@ class _Header:
     encoding: str
     num_lines: int
     metadata: dict[str, Any]
+    literal_names: set[str]
 
     @property
     def packed_color(self) -> int | None:
@@ -50,8 +52,12 @@ def read(source: Source, max_points: int | None) -> Iterator[Scan]:
             alpha = "alpha" if names[color].lower() == "rgba" else fields.SKIPPED
             names[color] = fields.SKIPPED
             names += ["blue", "green", "red", alpha]
-        layout = fields.picked_layout(names, source)
-        for columns in _read_columns(stream, source.path, header, max_points):
+        # A field may be named like a part of the packed colour.
+        noted = header.literal_names | (set(header.names) & set(names[len(header.names) :]))
+        own = spelling.marked(names[: len(header.names)], noted - {fields.SKIPPED})
+        layout = spelling.layout(own + names[len(own) :], source)
+        axes = fields.columns_of(layout["points"])
+        for columns in _read_columns(stream, source.path, header, axes, max_points):
             if color is not None:
                 columns += list(columns[color][:, None].view(np.uint8).T)
             yield fields.assemble(layout, columns, header.metadata)
@@ -64,7 +70,9 @@ def summarize(source: Source) -> Summary:
 
 def write(stream: BinaryIO, path: Location, scan: Scan) -> None:
     flat = fields.flatten(
-        _pack_colors(scan), normal_names=fields.NORMAL_NAMES[1], keep_vectors=True
+        _pack_colors(colors.with_8_bit_colors(scan, path)),
+        normal_names=fields.NORMAL_NAMES[1],
+        keep_vectors=True,
     )
     columns = {
         name: fields.storable(name, column, fields.NUMBER_TYPES) for name, column in flat.items()
@@ -72,7 +80,7 @@ def write(stream: BinaryIO, path: Location, scan: Scan) -> None:
     viewpoint = np.asarray(scan.metadata.get("viewpoint", _NO_VIEWPOINT))
     has_pose = viewpoint.shape == (7,) and viewpoint.dtype.kind in "iuf"
     fields.warn_of_lost_metadata(scan, path, kept=["viewpoint"] if has_pose else [])
-    encoding = _choose_encoding(scan, len(scan) * records.packed_dtype(columns).itemsize)
+    encoding = _choose_encoding(scan, path, len(scan) * records.packed_dtype(columns).itemsize)
     if encoding == "ascii" and "rgb" in columns and columns["rgb"].ndim == 1:
         columns["rgb"] = columns["rgb"].view("<u4")  # As floats, most colours are subnormal.
     header = {
@@ -87,6 +95,7 @@ def write(stream: BinaryIO, path: Location, scan: Scan) -> None:
         "POINTS": [len(scan)],
         "DATA": [encoding],
     }
+    stream.write("".join(f"{note}\n" for note in spelling.notes(columns, scan, "#")).encode())
     for key, values in header.items():
         stream.write(f"{key} {' '.join(map(str, values))}\n".encode())
     if encoding == "ascii":
@@ -101,11 +110,16 @@ def write(stream: BinaryIO, path: Location, scan: Scan) -> None:
         stream.write(_SIZES.pack(len(packed), len(data)) + packed)
 
 
-def _choose_encoding(scan: Scan, size: int) -> str:
+def _choose_encoding(scan: Scan, path: Location, size: int) -> str:
     # Open3D's read_point_cloud takes binary float64 for zeros, and reads it correctly as text.
     vectors = scan.points, scan.attributes.get("normals", scan.points)
-    default = "ascii" if any(vector.dtype == np.float64 for vector in vectors) else "binary"
-    encoding = as_choice(scan.metadata.get("pcd_data", default), "metadata['pcd_data']", _ENCODINGS)
+    is_wide = any(vector.dtype == np.float64 for vector in vectors)
+    asked = scan.metadata.get("pcd_data", "ascii" if is_wide else "binary")
+    encoding = as_choice(asked, "metadata['pcd_data']", _ENCODINGS)
+    if is_wide and encoding != "ascii":
+        if "source" in scan.metadata:
+            return "ascii"  # The encoding describes the file that was read, not a wish.
+        warn(f"{path}: Open3D reads binary float64 as zeros; use float32, or pcd_data 'ascii'")
     # The sizes before compressed data are 32 bits wide, and LZF takes no empty input.
     return "binary" if encoding == "binary_compressed" and not 0 < size < 2**31 else encoding
 
@@ -116,8 +130,8 @@ def _pack_colors(scan: Scan) -> Scan:
     for name, values in attributes.items():
         if name.lower() in ("rgb", "rgba") and values.ndim == 1:
             raise fields.cannot_hold(name, "that name is kept for packed colours")
-    colors, alpha = attributes.get("colors"), attributes.get("alpha")
-    if colors is None or colors.dtype != np.uint8 or colors.shape[1:] != (3,):
+    rgb, alpha = attributes.get("colors"), attributes.get("alpha")
+    if rgb is None or rgb.dtype != np.uint8 or rgb.shape[1:] != (3,):
         return scan
     packed = np.zeros((len(scan), 4), np.uint8)
     packed[:, :3] = attributes.pop("colors")[:, ::-1]
@@ -133,8 +147,11 @@ def _read_header(stream: BinaryIO) -> _Header:
     encoding = " ".join(entries["DATA"]).lower()
     if encoding not in _ENCODINGS:
         raise ValueError(f"DATA must be one of {_ENCODINGS}, got {text.excerpt(encoding)}")
-    names = entries.get("FIELDS", [])
+    names = entries.get("FIELDS") or entries.get("COLUMNS", [])
     dtypes = _field_dtypes(entries, len(names))
+    # Drivers write padding with a COUNT of 0.
+    names = [name for name, dtype in zip(names, dtypes, strict=True) if dtype.itemsize]
+    dtypes = [dtype for dtype in dtypes if dtype.itemsize]
     count = _point_count(entries)
     size = sum(dtype.itemsize for dtype in dtypes)
     if encoding == "ascii":
@@ -146,22 +163,24 @@ def _read_header(stream: BinaryIO) -> _Header:
     viewpoint = [float(word) for word in entries.get("VIEWPOINT", [])]
     if viewpoint and viewpoint != _NO_VIEWPOINT:
         metadata["viewpoint"] = viewpoint
-    return _Header(names, dtypes, count, encoding, len(lines), metadata)
+    return _Header(
+        names, dtypes, count, encoding, len(lines), metadata, spelling.noted_names(lines)
+    )
 
 
 def _field_dtypes(entries: dict[str, list[str]], num_fields: int) -> list[np.dtype[Any]]:
-    kinds, sizes = entries.get("TYPE", []), entries.get("SIZE", [])
+    kinds, sizes = entries.get("TYPE", ["F"] * num_fields), entries.get("SIZE", ["4"] * num_fields)
     counts = [text.parse_count(word, "COUNT") for word in entries.get("COUNT", ["1"] * num_fields)]
     if not 0 < num_fields == len(kinds) == len(sizes) == len(counts):
         raise ValueError("the header must give a SIZE, a TYPE and a COUNT for each of its FIELDS")
-    if min(counts) < 1 or sum(counts) > _MOST_VALUES_PER_POINT:
-        raise ValueError(f"COUNT must be positive and add up to at most {_MOST_VALUES_PER_POINT}")
+    if not 0 < sum(counts) <= _MOST_VALUES_PER_POINT:
+        raise ValueError(f"COUNT must add up to between 1 and {_MOST_VALUES_PER_POINT}")
     dtypes = []
     for kind, size, count in zip(kinds, sizes, counts, strict=True):
         code = kind.lower() + size
         if code not in fields.NUMBER_TYPES:
             raise ValueError(f"no field can have TYPE {text.excerpt(kind)} and SIZE {size}")
-        dtypes.append(np.dtype(("<" + code, (count,) if count > 1 else ())))
+        dtypes.append(np.dtype(("<" + code, (count,) if count != 1 else ())))
     return dtypes
 
 
@@ -180,10 +199,10 @@ def _point_count(entries: dict[str, list[str]]) -> int:
 
 
 def _read_columns(
-    stream: BinaryIO, path: Location, header: _Header, max_points: int | None
+    stream: BinaryIO, path: Location, header: _Header, axes: list[int], max_points: int | None
 ) -> Iterator[list[Array]]:
     if header.encoding == "ascii":
-        yield _text_columns(path, header)
+        yield _text_columns(path, header, axes)
     elif header.encoding == "binary" or header.count == 0:
         dtype = records.record_dtype(header.dtypes)
         records.check_no_more(stream, header.count, dtype.itemsize)
@@ -193,25 +212,29 @@ def _read_columns(
         yield _compressed_columns(stream, header)
 
 
-def _text_columns(path: Location, header: _Header) -> list[Array]:
+def _text_columns(path: Location, header: _Header, axes: list[int]) -> list[Array]:
     widths = [dtype.itemsize // dtype.base.itemsize for dtype in header.dtypes]
     bases = [dtype.base for dtype in header.dtypes]
     color = header.packed_color
     if color is not None:
         bases[color] = np.dtype(np.float64)
     lines = text.read_lines(path)
-    rows = text.declared_rows(lines, header.num_lines, header.count, sum(widths), last=True)
-    values = iter(rows.typed([b for b, n in zip(bases, widths, strict=True) for _ in range(n)]))
+    rows = declared_rows(lines, header.num_lines, header.count, sum(widths), last=True)
+    dtypes = [base for base, width in zip(bases, widths, strict=True) for _ in range(width)]
+    values = iter(rows.typed(dtypes, [sum(widths[:axis]) for axis in axes]))
     columns = [
         np.column_stack([next(values) for _ in range(width)]) if width > 1 else next(values)
         for width in widths
     ]
     if color is not None:
-        # Writers print the four bytes as a float or as an integer, whatever TYPE says.
+        # Under TYPE F, some writers print the four bytes as a float and others as an integer.
         numbers = columns[color]
         with np.errstate(invalid="ignore", over="ignore"):
             as_integer, as_float = numbers.astype(np.int64), numbers.astype("<f4").view("<u4")
-        columns[color] = np.where(as_integer == numbers, as_integer, as_float).astype("<u4")
+        is_integer = as_integer == numbers
+        if header.dtypes[color].kind == "f":
+            is_integer &= rows.is_whole(sum(widths[:color]))
+        columns[color] = np.where(is_integer, as_integer, as_float).astype("<u4")
     return columns
 
 

@@ -9,8 +9,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from raggedpc._io import fields, records, text
-from raggedpc._io.scan import Scan, Source, Summary
+from raggedpc._io import colors, fields, records, spelling, text
+from raggedpc._io.rows import Rows, declared_rows
+from raggedpc._io.scan import Array, Scan, Source, Summary, warn
 from raggedpc._io.storage import Location, size_of
 
 _TYPE_NAMES = {
@@ -62,20 +63,34 @@ class _Header:
     before: list[_Element]
     vertex: _Element
     ends_with_vertices: bool
+    literal_names: set[str]
 
 
 def read(source: Source, max_points: int | None) -> Iterator[Scan]:
     with source.path.open("rb") as stream:
         header = _read_header(stream)
         vertex = header.vertex
-        layout = fields.picked_layout([item.name for item in vertex.properties], source)
-        dtypes = [item.dtype for item in vertex.properties]
+        scalars = [item for item in vertex.properties if item.length_dtype is None]
+        names = spelling.marked([item.name for item in scalars], header.literal_names)
+        layout = spelling.layout(names, source)
+        if vertex.has_lists and source.attributes is None:
+            lists = [item.name for item in vertex.properties if item not in scalars]
+            warn(f"{source.path}: left out the lists {lists}, which an attribute cannot hold")
+        dtypes = [item.dtype for item in scalars]
         if header.encoding == "ascii":
-            yield fields.assemble(layout, _text_rows(source.path, header).typed(dtypes))
+            axes = fields.columns_of(layout["points"])
+            yield fields.assemble(layout, _text_rows(source.path, header).typed(dtypes, axes))
             return
         for element in header.before:
-            _skip(stream, element, "big" if "big" in header.encoding else "little")
+            if element.has_lists:
+                _without_lists(stream, element)
+            else:
+                stream.seek(element.count * element.least_size, os.SEEK_CUR)
         dtype = records.record_dtype(dtypes)
+        if vertex.has_lists:
+            rows = np.frombuffer(_without_lists(stream, vertex), dtype)
+            yield fields.assemble(layout, records.record_columns(rows))
+            return
         if header.ends_with_vertices:
             records.check_no_more(stream, vertex.count, dtype.itemsize)
         for rows in records.read_records(stream, dtype, vertex.count, max_points):
@@ -90,12 +105,13 @@ def summarize(source: Source) -> Summary:
 def write(stream: BinaryIO, path: Location, scan: Scan) -> None:
     columns = {
         name: fields.storable(name, column, list(_TYPE_NAMES))
-        for name, column in fields.flatten(scan).items()
+        for name, column in fields.flatten(colors.with_8_bit_colors(scan, path)).items()
     }
     fields.warn_of_lost_metadata(scan, path)
     header = [
         "ply",
         "format binary_little_endian 1.0",
+        *spelling.notes(columns, scan, "comment"),
         f"element vertex {len(scan)}",
         *(f"property {_TYPE_NAMES[part.dtype.str[1:]]} {name}" for name, part in columns.items()),
         "end_header\n",
@@ -111,8 +127,6 @@ def _read_header(stream: BinaryIO) -> _Header:
     if "vertex" not in names:
         raise ValueError(f"the file has the elements {names}, and no vertex")
     at = names.index("vertex")
-    if elements[at].has_lists:
-        raise ValueError("a vertex property is a list, which an attribute cannot hold")
     if encoding == "ascii":
         records.check_fits(elements[at].count, 1, size_of(stream))
     else:
@@ -121,7 +135,9 @@ def _read_header(stream: BinaryIO) -> _Header:
             records.check_fits(element.count, element.least_size, available, f"{element.name} rows")
             available -= element.count * element.least_size
     is_last = not any(element.count for element in elements[at + 1 :])
-    return _Header(encoding, len(lines), elements[:at], elements[at], is_last)
+    return _Header(
+        encoding, len(lines), elements[:at], elements[at], is_last, spelling.noted_names(lines)
+    )
 
 
 def _parse_header(lines: list[list[str]]) -> tuple[str, list[_Element]]:
@@ -133,7 +149,7 @@ def _parse_header(lines: list[list[str]]) -> tuple[str, list[_Element]]:
         match [word.lower() for word in words]:
             case ["comment" | "obj_info", *_]:
                 pass
-            case ["format", name, _] if name in _BYTE_ORDERS and not encoding:
+            case ["format", name, *_] if name in _BYTE_ORDERS and not encoding:
                 encoding = name
             case ["element", name, count] if encoding:
                 elements.append(_Element(name, text.parse_count(count, f"the {name} count")))
@@ -141,34 +157,62 @@ def _parse_header(lines: list[list[str]]) -> tuple[str, list[_Element]]:
                 dtype = np.dtype(_BYTE_ORDERS[encoding] + _TYPES[kind])
                 elements[-1].properties.append(_Property(words[-1], dtype))
             case ["property", "list", length, kind, _] if elements and {length, kind} <= {*_TYPES}:
-                dtypes = np.dtype(_TYPES[kind]), np.dtype(_TYPES[length])
+                dtypes = (
+                    np.dtype(_BYTE_ORDERS[encoding] + _TYPES[name]) for name in (kind, length)
+                )
                 elements[-1].properties.append(_Property(words[-1], *dtypes))
             case _:
                 raise ValueError(f"the header has an invalid line: {text.excerpt(' '.join(words))}")
     return encoding, elements
 
 
-def _text_rows(path: Location, header: _Header) -> text.Rows:
+def _text_rows(path: Location, header: _Header) -> Rows:
     lines = text.read_lines(path)
     start = header.num_lines
     if skipped := sum(element.count for element in header.before):
-        start = text.declared_rows(lines, start, skipped, 0).line_numbers[-1]
-    vertex, last = header.vertex, header.ends_with_vertices
-    return text.declared_rows(lines, start, vertex.count, len(vertex.properties), last=last)
+        start = declared_rows(lines, start, skipped, 0).line_numbers[-1]
+    vertex = header.vertex
+    width = sum(item.length_dtype is None for item in vertex.properties)
+    rows = declared_rows(lines, start, vertex.count, width, last=header.ends_with_vertices)
+    if vertex.has_lists:
+        rows.text = "\n".join(_scalars(lines[n - 1], n, vertex) for n in rows.line_numbers)
+    return rows
 
 
-def _skip(stream: BinaryIO, element: _Element, byte_order: Any) -> None:
-    if not element.has_lists:
-        stream.seek(element.count * element.least_size, os.SEEK_CUR)
-        return
-    left = records.bytes_left(stream)
+def _scalars(line: str, number: int, element: _Element) -> str:
+    """A row of text without its lists."""
+    words, at, kept = line.split(), 0, []
+    for item in element.properties:
+        if item.length_dtype is None:
+            kept += words[at : at + 1]
+        elif at < len(words):
+            at += text.parse_count(words[at], f"line {number}: the length of a list")
+        at += 1
+    if at != len(words):
+        raise ValueError(f"line {number} has {len(words)} values where {at} are expected")
+    return " ".join(kept)
+
+
+def _without_lists(stream: BinaryIO, element: _Element) -> Array:
+    """The bytes of an element's other properties. Leaves the stream after the element."""
+    start, data = stream.tell(), stream.read()
+    steps, size = [], 0  # For each list: the bytes before it, of its length and of an entry.
+    order: Any = "little"
+    for item in element.properties:
+        if item.length_dtype is None:
+            size += item.dtype.itemsize
+        else:
+            steps.append((size, item.length_dtype.itemsize, item.dtype.itemsize))
+            size, order = 0, "big" if item.length_dtype.str[0] == ">" else order
+    kept, at = bytearray(), 0
     for _ in range(element.count):
-        for item in element.properties:
-            length = 1
-            if item.length_dtype is not None:
-                length = int.from_bytes(stream.read(item.length_dtype.itemsize), byte_order)
-                left -= item.length_dtype.itemsize
-            left -= length * item.dtype.itemsize
-            if left < 0:
-                raise ValueError(f"the file is truncated, or wrong, within its {element.name} rows")
-            stream.seek(length * item.dtype.itemsize, os.SEEK_CUR)
+        for before, length_size, entry_size in steps:
+            kept += data[at : at + before]
+            at += before + length_size
+            at += int.from_bytes(data[at - length_size : at], order) * entry_size
+        kept += data[at : at + size]
+        at += size
+        if at > len(data):
+            raise ValueError(f"the file is truncated, or wrong, within its {element.name} rows")
+    stream.seek(start + at)
+    return np.frombuffer(kept, np.uint8)

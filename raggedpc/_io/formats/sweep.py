@@ -18,6 +18,8 @@ _FLOAT = np.dtype("<f4")
 # Whole rows at either width, and enough that a wrong width cannot pass by chance.
 _SAMPLE_VALUES = 20 * 256
 _MOST_RINGS = 128
+# Fewer rows could alternate by chance.
+_LEAST_ROWS = 4
 
 
 def read(source: Source, max_points: int | None) -> Iterator[Scan]:
@@ -88,12 +90,25 @@ def _recognize(path: Location, sample: Array, num_values: int) -> tuple[str, ...
             # At any other width, coordinates would turn up in the reflectance column.
             only_width = num_values % 3 != 0 and num_values % 5 != 0
             if not outside[:, 3].any() and (only_width or outside.any()):
-                return _KITTI
+                return None if _has_wider_rows(sample, 4, num_values) else _KITTI
         if num_values % 5 == 0:
             whole = (sample == np.floor(sample)) & (sample >= 0) & (sample < _MOST_RINGS)
             if whole[4::5].all() and not whole.all():
-                return _NUSCENES
+                return None if _has_wider_rows(sample, 5, num_values) else _NUSCENES
     return None
+
+
+def _has_wider_rows(sample: Array, width: int, num_values: int) -> bool:
+    """Whether every second, third or fourth "point" is in truth more columns of the one before."""
+    for parts in (2, 3, 4):
+        count = len(sample) // (parts * width)
+        if num_values % (parts * width) == 0 and count >= _LEAST_ROWS:
+            rows = sample[: count * parts * width].reshape(count, parts, width)[:, :, :3]
+            # Normals, colours and labels are fractions or whole numbers. Coordinates are neither.
+            is_field = (np.abs(rows) <= 1).all(axis=0) | (rows == np.floor(rows)).all(axis=0)
+            if is_field[0].sum() <= 1 and is_field[1:].all(axis=1).any():
+                return True
+    return False
 
 
 def _named_like_nuscenes(path: Location) -> bool:
