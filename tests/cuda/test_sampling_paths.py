@@ -139,10 +139,10 @@ def test_each_way_to_finish_a_poisson_sample(gpu, monkeypatch, max_queue, paying
     monkeypatch.setattr(poisson_sample, "_PAYING_SHARE", paying_share)
 
     def sample(pc):
-        kept = pc.poisson_sample([0.08, 1.0, 0.2, 0.1], seed=2**64 - 1)
+        kept = pc.poisson_sample([0.06, 1.0, 0.2, 0.1], seed=2**64 - 1)
         return kept.source_indices, kept.row_splits
 
-    assert_as_the_twin(gpu, random_batch([1500, 0, 300, 1]), sample)
+    assert_as_the_twin(gpu, random_batch([4000, 0, 300, 1]), sample)
 
 
 @pytest.mark.parametrize("split", [-(2**62), 151, 2**40])
