@@ -101,6 +101,10 @@ class Call(NamedTuple):
     uses: frozenset[str]
     """The names of the objects in the world that it gets."""
 
+    @property
+    def is_slow(self):
+        return any(f".{name}" in self.label for name in SLOW)
+
 
 def public_types():
     found = {name: getattr(raggedpc, name) for name in {*raggedpc.__all__} - UNCONCERNED}

@@ -106,7 +106,7 @@ def run(device, seed, log=print):
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         world = calls.make_world(clouds, device, folder)
         every = calls.all_calls(world, with_torch)
-        quick = [c for c in every if not any(f".{name}" in c.label for name in calls.SLOW)]
+        quick = [call for call in every if not call.is_slow]
         every = every if is_host else quick
         for call in every:  # Or a wrong argument would pass for a refusal.
             log("unedited", call.label)
