@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-cuda test test-ptx test-barriers lint bench docs gpu-check
+.PHONY: demo demo-cuda test test-ptx test-barriers test-bounds lint bench docs gpu-check
 
 demo: .venv
 	$(BIN)/raggedpc demo $(FILES)
@@ -21,6 +21,10 @@ test-ptx: .venv/test
 
 test-barriers: .venv/test
 	$(BIN)/python -m tests.ptx.barriers $(ARGS)
+
+# Unoptimised, since compiling takes most of the time.
+test-bounds: .venv/test
+	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=0 $(BIN)/python -m pytest tests/safety/checked_mode.py $(ARGS)
 
 lint: .venv/lint
 	$(BIN)/ruff check .

@@ -176,4 +176,8 @@ def _on_host(pc: RaggedPointCloud, name: str) -> RaggedPointCloud:
             f"{name} must be a RaggedPointCloud, got {type(pc).__name__}; wrap an array with "
             "raggedpc.RaggedPointCloud(points)"
         )
-    return pc.to("cpu")
+    pc = pc.to("cpu")
+    # Arrays that were edited out of step would give a file with other points than the batch's.
+    pc._ragged._checked_splits()
+    pc._checked_attributes()
+    return pc

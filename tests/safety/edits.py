@@ -107,7 +107,8 @@ def run(device, seed, log=print):
         world = calls.make_world(clouds, device, folder)
         every = calls.all_calls(world, with_torch)
         quick = [call for call in every if not call.is_slow]
-        every = every if is_host else quick
+        if not is_host:  # cuSPARSE is not installed.
+            every = quick = [call for call in quick if not call.label.endswith("to_scipy")]
         for call in every:  # Or a wrong argument would pass for a refusal.
             log("unedited", call.label)
             call.run(world)
