@@ -13,16 +13,17 @@ __device__ inline double fold(double value, double window) {
   return value;
 }
 
-// A thread owns one point, and writes its key (cloud, x, y, z).
+// A thread owns one point, and writes its key (cloud, x, y, z). Where `sizes` is null, all clouds'
+// cells have `one_size`.
 template <class Real>
 __global__ void cell_keys(const Real* __restrict__ points, i32 count,
                           const i64* __restrict__ row_splits, i64 num_clouds,
-                          const double* __restrict__ sizes, i32 bits, double window_in_cells,
-                          i64* __restrict__ keys) {
+                          const double* __restrict__ sizes, double one_size, i32 bits,
+                          double window_in_cells, i64* __restrict__ keys) {
   const i64 row = thread_index();
   if (row >= count) return;
   i64 key = row_of_index(row_splits, num_clouds, row);
-  const double size = sizes[key];
+  const double size = sizes ? sizes[key] : one_size;
   for (int axis = 0; axis < 3; ++axis) {
     const double cell = floor(fold(points[3 * row + axis], window_in_cells * size) / size);
     key = (key << bits) + (i64(1) << (bits - 1)) + i64(cell);
@@ -43,13 +44,11 @@ __device__ inline u64 spread_bits(u64 bits) {
 // make boxes tight, and no result depends on them. A cell far wider than the coordinates' range
 // would waste their bits, so twice that range is divided instead: once would join its two ends.
 template <class Real>
-__global__ void codes_in_cells(const Real* __restrict__ points, i32 count,
-                               const i64* __restrict__ row_splits, i64 num_clouds,
-                               const double* __restrict__ sizes, const Real* __restrict__ lowest,
-                               const Real* __restrict__ highest, i64* __restrict__ codes) {
+__global__ void codes_in_cells(const Real* __restrict__ points, i32 count, double size,
+                               const Real* __restrict__ lowest, const Real* __restrict__ highest,
+                               i64* __restrict__ codes) {
   const i64 row = thread_index();
   if (row >= count) return;
-  const double size = sizes[row_of_index(row_splits, num_clouds, row)];
   const double width = lesser(size, 2 * (double(*highest) - double(*lowest)));
   u64 code = 0;
   for (int axis = 0; axis < 3; ++axis) {

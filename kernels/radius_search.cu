@@ -4,68 +4,67 @@
 // passes apply the same test to the same candidates, so a row is filled exactly to its end.
 // Where a few queries search many points, `walk_pieces` makes both passes instead.
 #include "grid.cuh"
-#include "sort_rows.cuh"
+#include "search.cuh"
 
-// A warp counts its queries' rows. With `exclude_self`, each query is one of the points and is
-// accepted, since its score is zero. `limit_step` is 0 for one limit, or 1 for one for each query.
+// A warp counts its queries' rows. A query that excludes itself is one of the points and is
+// accepted, since its score is zero, unless the points have been changed since the grid was built.
 template <class Real>
 __global__ void count_rows(GRID_PARAMETERS(Real), const i64* __restrict__ query_keys,
                            const Real* __restrict__ query_points, i32 num_queries,
-                           const Real* __restrict__ limits, i32 limit_step, i32 metric,
-                           bool exclude_self, i64* __restrict__ counts) {
+                           TEST_PARAMETERS(Real), i64* __restrict__ lengths, u64* words) {
   const Grid<Real> grid = GRID_FROM_PARAMETERS(Real);
+  const PairTest<Real> test = TEST_FROM_PARAMETERS;
   const SortedPoints<Real> queries(query_keys, query_points, num_queries);
+  RowLengths rows{lengths, words};
   for_each_query(grid, queries, [&](i32, Point<Real> query, const Runs& runs) {
-    const Ball<Real> ball{query, limits[query.row * limit_step], metric};
-    const i32 count = count_in_ball(grid, runs, ball);
-    if (lane_index() == 0) counts[query.row] = count - exclude_self;
+    const i32 count = count_in_ball(grid, runs, {query, test.limit(query.row), test.metric});
+    rows.store(query.row, greater(count - test.excludes_self(), 0));
   });
+  rows.finish();
 }
 
 // A warp fills its queries' rows, packing the accepted lanes by ballot. With `by_index`, a short
 // row is collected and sorted in shared memory, so it is written once; sort_rows.cu sorts the rest.
-// Query i leaves out point `first_excluded + i`, unless `first_excluded` is negative.
 template <class Real, class Index>
 __global__ void fill_rows(GRID_PARAMETERS(Real), const i64* __restrict__ query_keys,
                           const Real* __restrict__ query_points, i32 num_queries,
-                          const Real* __restrict__ limits, i32 limit_step, i32 metric,
-                          i32 first_excluded, bool by_index, const Real* __restrict__ points,
+                          TEST_PARAMETERS(Real), bool by_index, const Real* __restrict__ points,
                           const i64* __restrict__ row_splits, Index* __restrict__ indices,
                           Real* __restrict__ scores) {
   __shared__ i32 rows_of_block[WARPS_PER_BLOCK][MAX_WARP_ROW];
   i32* collected = rows_of_block[warp_in_block()];
   const Grid<Real> grid = GRID_FROM_PARAMETERS(Real);
+  const PairTest<Real> test = TEST_FROM_PARAMETERS;
   const SortedPoints<Real> queries(query_keys, query_points, num_queries);
   for_each_query(grid, queries, [&](i32, Point<Real> query, const Runs& runs) {
     const i64 start = row_splits[query.row];
     const i32 length = i32(row_splits[query.row + 1] - start);
     if (length == 0) return;
-    const Ball<Real> ball{query, limits[query.row * limit_step], metric};
-    const i32 excluded = first_excluded < 0 ? -1 : first_excluded + query.row;
+    const Ball<Real> ball{query, test.limit(query.row), test.metric};
+    const i32 excluded = test.excluded(query.row);
     const bool collects = by_index && length <= MAX_WARP_ROW;
 
     i32 filled = 0;
     for_each_neighbor(grid, runs, ball, [&](i32, Point<Real> point, bool accepted) {
-      const bool takes = accepted && point.row != excluded;
+      const bool takes = accepted & (point.row != excluded);
       const u32 takers = warp_ballot(takes);
       const i32 place = filled + rank_in_ballot(takers);
       filled += __popc(takers);
-      if (takes && collects) {
+      if (!(takes & (place < length))) return;  // A point that has moved finds one too many.
+      if (collects) {
         collected[place] = point.row;
-      } else if (takes) {
+      } else {
         indices[start + place] = point.row;
-        if (scores) scores[start + place] = pair_score(point, query, metric);
+        if (scores) scores[start + place] = pair_score(point, query, test.metric);
       }
     });
     if (!collects) return;
 
     // Scoring again costs less than moving the scores through the sort.
-    const auto write = [&](int place, i32 row) {
+    warp_write_ascending(collected, lesser(filled, length), [&](int place, i32 row) {
       indices[start + place] = row;
-      if (scores) scores[start + place] = pair_score(load_point(points, row), query, metric);
-    };
-    // The sign of the difference adds into a rank in fewer instructions than a comparison does.
-    warp_write_sorted(collected, length, [](i32 a, i32 b) { return u32(a - b) >> 31; }, write);
+      if (scores) scores[start + place] = pair_score(load_point(points, row), query, test.metric);
+    });
   });
 }
 
@@ -74,18 +73,18 @@ __global__ void fill_rows(GRID_PARAMETERS(Real), const i64* __restrict__ query_k
 template <class Real, class Index>
 __global__ void walk_pieces(GRID_PARAMETERS(Real), const i64* __restrict__ query_keys,
                             const Real* __restrict__ query_points, i32 num_queries,
-                            const Real* __restrict__ limits, i32 limit_step, i32 metric,
-                            i32 first_excluded, i64 crew, i64* __restrict__ counts,
+                            TEST_PARAMETERS(Real), i64 crew, i64* __restrict__ counts,
                             const i64* __restrict__ piece_splits, Index* __restrict__ indices,
                             Real* __restrict__ scores) {
   const Grid<Real> grid = GRID_FROM_PARAMETERS(Real);
+  const PairTest<Real> test = TEST_FROM_PARAMETERS;
   const SortedPoints<Real> queries(query_keys, query_points, num_queries);
   const i64 position = warp_index() / crew, member = warp_index() % crew;
   if (position >= num_queries) return;
   const Point<Real> query = queries.points[position];
   const Runs runs = piece_of_runs(find_runs(grid, queries.keys[position]), member, crew);
-  const Ball<Real> ball{query, limits[query.row * limit_step], metric};
-  const i32 excluded = first_excluded < 0 ? -1 : first_excluded + query.row;
+  const Ball<Real> ball{query, test.limit(query.row), test.metric};
+  const i32 excluded = test.excluded(query.row);
   const i64 piece = query.row * crew + member;
 
   i64 end = piece_splits ? piece_splits[piece] : 0;
@@ -95,7 +94,7 @@ __global__ void walk_pieces(GRID_PARAMETERS(Real), const i64* __restrict__ query
     const i64 place = end + rank_in_ballot(takers);
     end += __popc(takers);
     if (takes && indices) indices[place] = point.row;
-    if (takes && scores) scores[place] = pair_score(point, query, metric);
+    if (takes && scores) scores[place] = pair_score(point, query, test.metric);
   });
   if (!piece_splits && lane_index() == 0) counts[piece] = end;
 }

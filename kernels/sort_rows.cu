@@ -4,8 +4,6 @@
 // that stay within a tile run in shared memory, and each wider step is a launch of its own.
 #include "sort_rows.cuh"
 
-constexpr int TILE_SIZE = 2048;  // The widest entries then take 32 of a block's 48 KiB.
-
 template <class Real, class Index>
 struct Entry {
   Real score;
@@ -42,13 +40,14 @@ struct Row {
   }
 };
 
-// A warp owns one row, and leaves it alone if it is long.
+// A warp owns one row. It leaves a long one alone, and reports it unless `words` is null.
 template <class Real, class Index>
 __global__ void sort_short_rows(Index* indices, Real* scores, const i64* __restrict__ row_splits,
-                                i64 num_rows, bool by_score) {
+                                i64 num_rows, bool by_score, u64* words) {
   __shared__ Entry<Real, Index> rows_of_block[WARPS_PER_BLOCK][MAX_WARP_ROW];
   if (warp_index() >= num_rows) return;
   const Row<Real, Index> row(indices, scores, row_splits, warp_index());
+  if (words && lane_index() == 0) report_if_long(row.length, words);
   if (row.length < 2 || row.length > MAX_WARP_ROW) return;
   Entry<Real, Index>* entries = rows_of_block[warp_in_block()];
   const int length = int(row.length);
@@ -57,17 +56,32 @@ __global__ void sort_short_rows(Index* indices, Real* scores, const i64* __restr
                     [&](int place, const Entry<Real, Index>& entry) { row.store(place, entry); });
 }
 
+// A thread owns one row, and lists it if it is long, with the number of its first tile. One addition
+// takes its slot and its tiles, so first tiles ascend in whatever order the threads come. A whole
+// launch adds LONG_ROWS_WORD to the cursor, so the words serve again.
+__global__ void list_long_rows(const i64* __restrict__ row_splits, i64 num_rows, u64* words,
+                               i64* __restrict__ long_rows, i64* __restrict__ first_tiles) {
+  const i64 row = thread_index();
+  if (row >= num_rows) return;
+  const i64 length = row_splits[row + 1] - row_splits[row];
+  if (length <= MAX_WARP_ROW) return;
+  const u64 before =
+      atomicAdd(words + LISTED_ROWS_WORD, row_and_tiles(length)) % words[LONG_ROWS_WORD];
+  long_rows[before >> 32] = row;
+  first_tiles[before >> 32] = u32(before);
+}
+
 // A block owns one tile. If `span` is one tile it sorts it, and otherwise it runs the last steps
-// of the merge of that span. `tile_splits` numbers the tiles row by row; short rows have none.
+// of the merge of that span.
 template <class Real, class Index>
 __global__ void sort_tiles(Index* indices, Real* scores, const i64* __restrict__ row_splits,
-                           i64 num_rows, bool by_score, const i64* __restrict__ tile_splits,
-                           i64 span) {
+                           bool by_score, const i64* __restrict__ long_rows,
+                           const i64* __restrict__ first_tiles, i64 num_long_rows, i64 span) {
   __shared__ Entry<Real, Index> entries[TILE_SIZE];
-  const i64 row_index = row_of_index(tile_splits, num_rows, blockIdx.x);
-  const Row<Real, Index> row(indices, scores, row_splits, row_index);
+  const i64 listed = row_of_index(first_tiles, num_long_rows, blockIdx.x);
+  const Row<Real, Index> row(indices, scores, row_splits, long_rows[listed]);
   if (span > TILE_SIZE && row.length <= span / 2) return;  // Smaller spans have sorted this row.
-  const i64 first = (blockIdx.x - tile_splits[row_index]) * TILE_SIZE;
+  const i64 first = (blockIdx.x - first_tiles[listed]) * TILE_SIZE;
   const int length = int(lesser(row.length - first, i64(TILE_SIZE)));
   for (int slot = threadIdx.x; slot < length; slot += BLOCK_SIZE) {
     entries[slot] = row.load(first + slot);
@@ -85,11 +99,12 @@ __global__ void sort_tiles(Index* indices, Real* scores, const i64* __restrict__
 // tile, and no entry is in two comparisons.
 template <class Real, class Index>
 __global__ void compare_tiles(Index* indices, Real* scores, const i64* __restrict__ row_splits,
-                              i64 num_rows, bool by_score, const i64* __restrict__ tile_splits,
-                              i64 span, i64 distance) {
-  const i64 row_index = row_of_index(tile_splits, num_rows, blockIdx.x);
-  const Row<Real, Index> row(indices, scores, row_splits, row_index);
-  const i64 first = (blockIdx.x - tile_splits[row_index]) * TILE_SIZE;
+                              bool by_score, const i64* __restrict__ long_rows,
+                              const i64* __restrict__ first_tiles, i64 num_long_rows, i64 span,
+                              i64 distance) {
+  const i64 listed = row_of_index(first_tiles, num_long_rows, blockIdx.x);
+  const Row<Real, Index> row(indices, scores, row_splits, long_rows[listed]);
+  const i64 first = (blockIdx.x - first_tiles[listed]) * TILE_SIZE;
   if (row.length <= span / 2 || (first & distance)) return;
   const Step<i64> step{span, distance};
   for (i64 low = first + threadIdx.x; low < first + TILE_SIZE; low += BLOCK_SIZE) {

@@ -1,4 +1,4 @@
-// Sorting distinct entries in shared memory, by a warp or by a block.
+// Sorting distinct entries that lie in shared memory, by a warp or by a block.
 //
 // The network is a bitonic one in which every comparison puts the lesser entry first. So any length
 // works: the entries missing from a power of two count as the greatest, and would never move.
@@ -9,6 +9,24 @@
 constexpr int MAX_WARP_ROW = 256;
 // Up to here, counting the entries before one's own takes fewer instructions than the network.
 constexpr int MAX_RANKED_ROW = 96;
+
+// A longer row is sorted in tiles. The widest entries then take 32 of a block's 48 KiB.
+constexpr int TILE_SIZE = 2048;
+
+// The words in which a pass over all rows reports the long ones. They start at zero.
+constexpr int LONGEST_ROW_WORD = 0, LONG_ROWS_WORD = 1, LISTED_ROWS_WORD = 2;
+
+// One row in the high half, and its tiles in the low one, so that one addition counts both.
+__device__ inline u64 row_and_tiles(i64 length) {
+  return (u64(1) << 32) + u64((length - 1) / TILE_SIZE + 1);
+}
+
+// One thread calls this for each row.
+__device__ inline void report_if_long(i64 length, u64* words) {
+  if (length <= MAX_WARP_ROW) return;
+  atomicMax(words + LONGEST_ROW_WORD, u64(length));
+  atomicAdd(words + LONG_ROWS_WORD, row_and_tiles(length));
+}
 
 struct WarpTeam {
   static constexpr int SIZE = WARP_SIZE;
@@ -73,5 +91,52 @@ __device__ inline void warp_write_sorted(Entry* entries, int length, Before befo
     }
     write(place, entry);
   }
+  __syncwarp();
+}
+
+// The same network in registers, for up to `EACH` numbers a lane. A lane holds consecutive places,
+// so only 15 steps cross lanes, however long the row. It touches only its own slots.
+template <int EACH>
+__device__ inline void sort_in_registers(i32* numbers, int length) {
+  const int lane = lane_index(), first = lane * EACH;
+  i32 own[EACH];
+#pragma unroll
+  for (int nth = 0; nth < EACH; ++nth) {
+    own[nth] = first + nth < length ? numbers[first + nth] : I32_MAX;
+  }
+#pragma unroll
+  for (int span = 2; span <= EACH * WARP_SIZE; span *= 2) {
+#pragma unroll
+    for (int distance = span / 2; distance > 0; distance /= 2) {
+      const int across = Step<int>{span, distance}.high(0);
+      i32 other[EACH];
+#pragma unroll
+      for (int nth = 0; nth < EACH; ++nth) {
+        other[nth] = own[nth ^ (across % EACH)];
+        if (distance >= EACH) other[nth] = __shfl_xor_sync(FULL_WARP, other[nth], across / EACH);
+      }
+#pragma unroll
+      for (int nth = 0; nth < EACH; ++nth) {
+        const bool is_high = distance >= EACH ? lane & (distance / EACH) : nth & distance;
+        own[nth] = is_high ? greater(own[nth], other[nth]) : lesser(own[nth], other[nth]);
+      }
+    }
+  }
+#pragma unroll
+  for (int nth = 0; nth < EACH; ++nth) numbers[first + nth] = own[nth];
+}
+
+// `warp_write_sorted` for ascending numbers, in a fraction of its instructions. `numbers` has room
+// for MAX_WARP_ROW, whatever the length.
+template <class Write>
+__device__ inline void warp_write_ascending(i32* numbers, int length, Write write) {
+  __syncwarp();
+  if (length <= WARP_SIZE) sort_in_registers<1>(numbers, length);
+  else if (length <= 2 * WARP_SIZE) sort_in_registers<2>(numbers, length);
+  else if (length <= 4 * WARP_SIZE) sort_in_registers<4>(numbers, length);
+  else sort_in_registers<MAX_WARP_ROW / WARP_SIZE>(numbers, length);
+  __syncwarp();
+#pragma unroll 1
+  for (int slot = lane_index(); slot < length; slot += WARP_SIZE) write(slot, numbers[slot]);
   __syncwarp();
 }

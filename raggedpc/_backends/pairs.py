@@ -15,12 +15,19 @@ def allocate_pairs(
     counts: Array, index_dtype: np.dtype[Any], score_dtype: np.dtype[Any] | None
 ) -> Pairs:
     """Unfilled rows of these lengths, or `MemoryError`. On a GPU this waits once, for the total."""
-    xp = namespace(counts)
     row_splits = splits_from_counts(counts)
     (total,) = read_sizes(row_splits[-1])
+    return allocate_rows(row_splits, total, index_dtype, score_dtype)
+
+
+def allocate_rows(
+    row_splits: Array, total: int, index_dtype: np.dtype[Any], score_dtype: np.dtype[Any] | None
+) -> Pairs:
+    """`allocate_pairs` for splits whose last entry the host knows."""
+    xp = namespace(row_splits)
     pair_size = index_dtype.itemsize + (0 if score_dtype is None else score_dtype.itemsize)
     require_memory(
-        counts,
+        row_splits,
         total * pair_size,
         f"{total:,} pairs",
         'Ask for fewer (a smaller radius, max_neighbors or k), use index_dtype="int32", take them '

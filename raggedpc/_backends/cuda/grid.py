@@ -44,13 +44,13 @@ class Grid(NamedTuple):
     sorted: SortedPoints
     boxes: Array
     """(boxes, 2, 4), opaque: every level's `Box`es."""
-    sizes: Array
-    """(B,) float64: each cloud's cell size."""
+    cell_size: float
+    num_clouds: int
 
     @property
     def arguments(self) -> tuple[Any, ...]:
         """What `GRID_PARAMETERS` declares."""
-        return *self.sorted.arguments, self.boxes, np.int32(bits_per_axis(len(self.sizes)))
+        return *self.sorted.arguments, self.boxes, np.int32(bits_per_axis(self.num_clouds))
 
 
 def build_grid(points: Array, row_splits: Array, radius: float, *, tight_boxes: bool) -> Grid:
@@ -60,23 +60,22 @@ def build_grid(points: Array, row_splits: Array, radius: float, *, tight_boxes: 
     second sort, and lets a query skip, or count whole, most of a crowded cell.
     """
     size = float(cell_sizes(np.array([radius]), points.dtype)[0])
-    sizes = namespace(points).full(len(row_splits) - 1, size, np.float64)
+    _require_countable(points)
     if tight_boxes:
-        codes = _morton_codes(points, row_splits, sizes)
-        by_cell, _ = rank_and_sort_by_cell(points, row_splits, sizes, codes)
+        by_cell, _ = rank_and_sort_by_cell(points, row_splits, size, _morton_codes(points, size))
     else:
-        by_cell = sort_by_cell(points, row_splits, sizes)
-    return Grid(by_cell, _bound(by_cell.packed), sizes)
+        by_cell = sort_by_cell(points, row_splits, size)
+    return Grid(by_cell, _bound(by_cell.packed), size, len(row_splits) - 1)
 
 
-def sort_by_cell(points: Array, row_splits: Array, sizes: Array) -> SortedPoints:
-    """Points or queries in the order of (key, index)."""
+def sort_by_cell(points: Array, row_splits: Array, sizes: Array | float) -> SortedPoints:
+    """Points or queries in the order of (key, index). `sizes` is one, or float64 for each cloud."""
     keys = _keys(points, row_splits, sizes)
     return _pack(points, keys, _stable_order(keys))
 
 
 def rank_and_sort_by_cell(
-    points: Array, row_splits: Array, sizes: Array, values: Array
+    points: Array, row_splits: Array, sizes: Array | float, values: Array
 ) -> tuple[SortedPoints, Array]:
     """The points in the order of (key, value, index), and their ranks by (value, index)."""
     keys = _keys(points, row_splits, sizes)
@@ -89,28 +88,33 @@ def _stable_order(values: Array) -> Array:
     return namespace(values).argsort(values, kind="stable")
 
 
-def _batch_arguments(points: Array, row_splits: Array, sizes: Array) -> tuple[Any, ...]:
+def _require_countable(points: Array) -> None:
     if len(points) > MAX_POINTS:
         raise ValueError(
             f"a grid on a GPU takes at most {MAX_POINTS:,} points or queries, got "
             f"{len(points):,}. Split the batch, or move it with .to('cpu')."
         )
-    return points, np.int32(len(points)), row_splits, len(sizes), sizes
 
 
-def _keys(points: Array, row_splits: Array, sizes: Array) -> Array:
-    batch = _batch_arguments(points, row_splits, sizes)
-    bits = bits_per_axis(len(sizes))
-    keys = namespace(points).empty(len(points), np.int64)
-    window = np.float64(window_in_cells(bits))
-    _cell_keys[points.dtype](*batch, np.int32(bits), window, keys, threads=len(points))
+def _keys(points: Array, row_splits: Array, sizes: Array | float) -> Array:
+    _require_countable(points)
+    count, num_clouds = len(points), len(row_splits) - 1
+    each, one = (None, sizes) if isinstance(sizes, float) else (sizes, 0)
+    bits = bits_per_axis(num_clouds)
+    cells = each, np.float64(one), np.int32(bits), np.float64(window_in_cells(bits))
+    keys = namespace(points).empty(count, np.int64)
+    _cell_keys[points.dtype](
+        points, np.int32(count), row_splits, num_clouds, *cells, keys, threads=count
+    )
     return keys
 
 
-def _morton_codes(points: Array, row_splits: Array, sizes: Array) -> Array:
-    batch = _batch_arguments(points, row_splits, sizes)
-    codes = namespace(points).empty(len(points), np.int64)
-    _codes_in_cells[points.dtype](*batch, points.min(), points.max(), codes, threads=len(points))
+def _morton_codes(points: Array, size: float) -> Array:
+    count, extent = len(points), (points.min(), points.max())
+    codes = namespace(points).empty(count, np.int64)
+    _codes_in_cells[points.dtype](
+        points, np.int32(count), np.float64(size), *extent, codes, threads=count
+    )
     return codes
 
 

@@ -1,7 +1,4 @@
-"""Builds the tree of kernels/kdtree.cuh.
-
-It waits for the device once, for the size of the largest cloud, which alone sets the launches.
-"""
+"""Builds the tree of kernels/kdtree.cuh. Nothing here waits for the GPU."""
 
 from typing import NamedTuple
 
@@ -9,12 +6,16 @@ import numpy as np
 
 from raggedpc._backends.cuda.launcher import REALS, WARP_SIZE, Kernel
 from raggedpc._basics.devices import Array, namespace
-from raggedpc._basics.row_splits import counts_from_splits, row_ids
 
 _TREE_LEVELS = 6  # as in kdtree.cuh
+_TILE = WARP_SIZE**2  # as in kdtree.cu
+_MAX_CLOUDS = 2**32 // 3  # half a key numbers each cloud's three lists
 
+_list_keys = Kernel("kdtree.cu", "list_keys", REALS)
+_start_lists = Kernel("kdtree.cu", "start_lists")
 _mark_sides = Kernel("kdtree.cu", "mark_sides", REALS)
 _cut_segments = Kernel("kdtree.cu", "cut_segments")
+_finish_tiles = Kernel("kdtree.cu", "finish_tiles", REALS)
 _fit_boxes = Kernel("kdtree.cu", "fit_boxes", REALS)
 
 
@@ -31,35 +32,57 @@ class Tree(NamedTuple):
     row_splits: Array
 
 
-def build_tree(points: Array, row_splits: Array) -> Tree:
-    xp, total = namespace(points), len(points)
-    indices = _tree_order(points, row_splits)
-    coordinates = xp.ascontiguousarray(points.take(indices, axis=0).T)
+def build_tree(points: Array, row_splits: Array, largest_cloud: int | None = None) -> Tree:
+    """The tree over at least one point. Knowing the `largest_cloud`'s size spares idle rounds."""
+    xp, real, total = namespace(points), points.dtype, len(points)
+    lists, segments = _sorted_lists(points, row_splits)
+    lists = _cut_into_tiles(points, lists, segments, largest_cloud or total)
+    coordinates, indices = xp.empty((3, total), real), xp.empty(total, np.int32)
+    _finish_tiles[real](
+        points, lists, total, segments, coordinates, indices, threads=total, block_size=_TILE
+    )
     level_sizes = [-(-total // WARP_SIZE ** (level + 1)) for level in range(_TREE_LEVELS)]
-    boxes = xp.empty((6, sum(level_sizes)), points.dtype)
+    boxes = xp.empty((6, sum(level_sizes)), real)
     lowest_indices = xp.empty(sum(level_sizes), np.int32)
-    fit = _fit_boxes[points.dtype]
     for level, size in enumerate(level_sizes):
-        fit(coordinates, indices, total, level, boxes, lowest_indices, warps=size)
+        _fit_boxes[real](coordinates, indices, total, level, boxes, lowest_indices, warps=size)
+        if size == 1:
+            break
     return Tree(coordinates, indices, boxes, lowest_indices, total, row_splits)
 
 
-def _tree_order(points: Array, row_splits: Array) -> Array:
+def _sorted_lists(points: Array, row_splits: Array) -> tuple[Array, Array]:
+    """Each cloud's points by x, by y and by z, and each position's segment, which is its cloud."""
+    xp, total, num_clouds = namespace(points), len(points), len(row_splits) - 1
+    if num_clouds > _MAX_CLOUDS:
+        raise ValueError(
+            f"a tree on a GPU takes at most {_MAX_CLOUDS:,} clouds, got {num_clouds:,}. Split the "
+            "batch, or move it with .to('cpu')."
+        )
+    batch = total, row_splits, num_clouds
+
+    def sort(earlier: Array | None) -> Array:
+        keys = xp.empty(3 * total, np.uint64)
+        _list_keys[points.dtype](points, *batch, earlier, keys, threads=len(keys))
+        return xp.argsort(keys, kind="stable")  # equal points stay in the order of their indices
+
+    earlier = sort(None) if points.dtype == np.float64 else None
+    order = sort(earlier)
+    lists, segments = xp.empty((3, total), np.int32), xp.empty((total, 2), np.int32)
+    _start_lists(order, earlier, *batch, lists, segments, threads=total)
+    return lists, segments
+
+
+def _cut_into_tiles(points: Array, lists: Array, segments: Array, largest_cloud: int) -> Array:
     xp, total = namespace(points), len(points)
-    leaves = -(-int(counts_from_splits(row_splits).max()) // WARP_SIZE)
-    clouds = row_ids(row_splits, total).astype(np.int32)
-    lists = xp.empty((3, total), np.int32)
-    for axis in range(3):  # stable, so that equal points stay in the order of their indices
-        order = xp.argsort(points[:, axis], kind="stable")
-        lists[axis] = order[xp.argsort(clouds[order], kind="stable")]
-    bounds = row_splits.astype(np.int32)
-    starts, stops = bounds[clouds], bounds[clouds + 1]
-    goes_left, cut_lists = xp.empty(total, np.uint8), xp.empty_like(lists)
-    # One round brings an end of every segment to the edge of a node, and the others halve it.
-    for _ in range(1 + (leaves - 1).bit_length()):
-        _mark_sides[points.dtype](points, lists, starts, stops, total, goes_left, threads=total)
-        is_left = goes_left.take(lists.reshape(-1))
-        lefts = xp.cumsum(is_left, dtype=np.uint32)
-        _cut_segments(lists, is_left, lefts, total, starts, stops, cut_lists, threads=total)
+    marks, counts = xp.empty((2, 3 * -(-total // WARP_SIZE)), np.uint32)
+    cut_lists = xp.empty_like(lists)
+    # One round brings an end of every segment to the edge of a node, and the others halve it. Each
+    # also lowers the highest bit in which a segment's ends differ.
+    halvings = ((largest_cloud - 1) // _TILE).bit_length()
+    for _ in range(min(1 + halvings, ((total - 1) // _TILE).bit_length())):
+        _mark_sides[points.dtype](points, lists, total, segments, marks, counts, threads=total)
+        marked = xp.cumsum(counts, dtype=np.uint32)
+        _cut_segments(lists, total, segments, marks, marked, cut_lists, threads=total)
         lists, cut_lists = cut_lists, lists
-    return lists[0].copy()
+    return lists

@@ -1,38 +1,51 @@
-"""The k nearest points, a warp for each query: count, then fill."""
+"""The k nearest points, a warp for each query: count, then fill. See ``kernels/knn.cu``."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from raggedpc._backends.cuda.kdtree import Tree, build_tree
+from raggedpc._backends.cuda import kdtree, small_clouds
 from raggedpc._backends.cuda.launcher import INDICES, REALS, Kernel
-from raggedpc._backends.pairs import allocate_pairs
-from raggedpc._backends.protocol.pairs import METRICS, Pairs, Queries
-from raggedpc._basics.devices import namespace
-
-__all__ = ["build_tree", "knn"]
+from raggedpc._backends.cuda.search import cloud_queries, count_rows
+from raggedpc._backends.protocol.pairs import Pairs, Queries
+from raggedpc._basics.devices import Array, is_cuda
 
 _count_nearest = Kernel("knn.cu", "count_nearest", REALS)
 _fill_nearest = Kernel("knn.cu", "fill_nearest", REALS, INDICES)
 
 
-def knn(tree: Tree, queries: Queries, k: int, index_dtype: np.dtype[Any]) -> Pairs:
+class _Clouds:
+    """Small clouds need no tree, so the first search that meets a large one builds it."""
+
+    def __init__(self, points: Array, row_splits: Array) -> None:
+        self.points, self.row_splits = points, row_splits
+        self.tree: kdtree.Tree | None = None
+
+
+def build_tree(points: Array, row_splits: Array) -> Any:
+    return _Clouds(points, row_splits)
+
+
+def knn(tree: Any, queries: Queries, k: int, index_dtype: np.dtype[Any]) -> Pairs:
+    clouds: _Clouds = tree
     real, total = queries.points.dtype, len(queries.points)
-    search = (
-        *tree,
-        queries.points,
-        total,
-        queries.row_splits,
-        len(queries.row_splits) - 1,
-        queries.limits,
-        int(len(queries.limits) > 1),
-        METRICS.index(queries.metric),
-    )
-    counts = namespace(queries.points).empty(total, np.int64)
-    _count_nearest[real](*search, queries.exclude_self, k, counts, warps=total)
-    pairs = allocate_pairs(counts, index_dtype, real)
-    first_excluded = queries.first_point if queries.exclude_self else -1
-    _fill_nearest[real, index_dtype](
-        *search, first_excluded, pairs.row_splits, pairs.indices, pairs.scores, warps=total
-    )
+    batch = clouds.points, clouds.row_splits
+    # Without a limit, the rows' lengths follow from the clouds' sizes.
+    is_unlimited = not is_cuda(queries.limits) and queries.limits[0] == np.inf
+    rows = None
+    if is_unlimited or (clouds.tree is None and small_clouds.are_likely(*batch)):
+        scan = small_clouds.Scan(*batch, queries)
+        rows = scan.count(k)
+        if not rows.largest_cloud:
+            return scan.fill_nearest(rows.allocate(index_dtype, real))
+
+    if clouds.tree is None:  # Threads that meet here build equal trees.
+        clouds.tree = kdtree.build_tree(*batch, None if rows is None else rows.largest_cloud)
+    search = *clouds.tree, *cloud_queries(queries)
+    if rows is None or not is_unlimited:
+        rows = count_rows(queries, partial(_count_nearest[real], *search, k, warps=total))
+    pairs = rows.allocate(index_dtype, real)
+    output = pairs.row_splits, pairs.indices, pairs.scores
+    _fill_nearest[real, index_dtype](*search, *output, warps=total)
     return pairs

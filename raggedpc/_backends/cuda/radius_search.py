@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from raggedpc._backends.cuda import small_clouds
 from raggedpc._backends.cuda.grid import Grid, build_grid, sort_by_cell
 from raggedpc._backends.cuda.launcher import INDICES, REALS, Kernel
+from raggedpc._backends.cuda.search import count_rows, pair_test
 from raggedpc._backends.cuda.sort_rows import sort_long_rows, sort_rows
 from raggedpc._backends.pairs import allocate_pairs
-from raggedpc._backends.protocol.pairs import METRICS, Pairs, Queries
+from raggedpc._backends.protocol.pairs import Pairs, Queries
 from raggedpc._basics.devices import Array, device_of, namespace, on_own_device
 
 # Warps share a query only while they are fewer than this, about what the largest GPUs run at once.
@@ -27,7 +29,7 @@ class _Index(NamedTuple):
     row_splits: Array
     radius: float
     grid: Grid | None
-    """For a single use, the search builds the grid, since it knows whether tight boxes pay."""
+    """For a single use the search builds it, since it knows whether a grid and tight boxes pay."""
 
     @property
     def device(self) -> str:
@@ -48,7 +50,9 @@ def build_index(points: Array, row_splits: Array, radius: float, reusable: bool)
 
 @on_own_device
 def count_neighbors(index: Any, queries: Queries) -> Array:
-    return _count(_prepare(index, queries, tight_boxes=True), queries)
+    lengths = namespace(queries.points).empty(len(queries.points) + 1, np.int64)
+    _count(_prepare(index, queries, tight_boxes=True), queries, lengths, None)
+    return lengths[1:]
 
 
 @on_own_device
@@ -56,6 +60,13 @@ def radius_search(
     index: Any, queries: Queries, index_dtype: np.dtype[Any], with_scores: bool, by_index: bool
 ) -> Pairs:
     dtype = index.points.dtype
+    score_dtype = dtype if with_scores else None
+    if index.grid is None and small_clouds.are_likely(index.points, index.row_splits):
+        scan = small_clouds.Scan(index.points, index.row_splits, queries)
+        rows = scan.count(len(index.points))
+        if not rows.largest_cloud:
+            return scan.fill_first(rows.allocate(index_dtype, score_dtype))
+
     # With one radius, a crowded cell yields so many pairs that there is little to skip.
     search = _prepare(index, queries, tight_boxes=len(queries.limits) > 1)
     num_queries = len(queries.points)
@@ -64,23 +75,15 @@ def radius_search(
         pairs = _search_in_pieces(search, queries, crew, index_dtype, with_scores)
         return sort_rows(pairs, False) if by_index else pairs
 
-    counts = _count(search, queries)
-    longest_on_device = counts.max() if by_index else 0
-    pairs = allocate_pairs(counts, index_dtype, dtype if with_scores else None)
-    if len(pairs.indices) == 0:
-        return pairs
-    longest = int(longest_on_device)  # The GPU is idle: the wait for the total has just ended.
-    _fill_rows[dtype, index_dtype](
-        *search.arguments,
-        _first_excluded(queries),
-        by_index,
-        index.points,
-        pairs.row_splits,
-        pairs.indices,
-        pairs.scores,
-        warps=search.num_warps,
-    )
-    sort_long_rows(pairs, False, longest)
+    rows = count_rows(queries, partial(_count, search, queries))
+    pairs = rows.allocate(index_dtype, score_dtype)
+    if rows.num_pairs:
+        output = pairs.row_splits, pairs.indices, pairs.scores
+        _fill_rows[dtype, index_dtype](
+            *search.arguments, by_index, index.points, *output, warps=search.num_warps
+        )
+    if by_index:
+        sort_long_rows(pairs, False, rows.long_rows)
     return pairs
 
 
@@ -90,17 +93,13 @@ def _search_in_pieces(
     """Unsorted rows, each counted and filled by `crew` warps."""
     dtype = queries.points.dtype
     counts = namespace(queries.points).empty(len(queries.points) * crew, np.int64)
-    arguments = *search.arguments, _first_excluded(queries), crew, counts
+    arguments = *search.arguments, crew, counts
     walk = partial(_walk_pieces[dtype, index_dtype], *arguments, warps=len(counts))
     walk(None, None, None)
     pieces = allocate_pairs(counts, index_dtype, dtype if with_scores else None)
     if len(pieces.indices):
         walk(pieces.row_splits, pieces.indices, pieces.scores)
     return pieces._replace(row_splits=pieces.row_splits[::crew].copy())
-
-
-def _first_excluded(queries: Queries) -> np.int32:
-    return np.int32((queries.first_point or 0) if queries.exclude_self else -1)
 
 
 def _prepare(index: _Index, queries: Queries, *, tight_boxes: bool) -> _Search:
@@ -110,15 +109,9 @@ def _prepare(index: _Index, queries: Queries, *, tight_boxes: bool) -> _Search:
     if queries.first_point == 0 and len(queries.points) == len(index.points):
         by_cell = grid.sorted
     else:
-        by_cell = sort_by_cell(queries.points, queries.row_splits, grid.sizes)
-    limit_step = np.int32(len(queries.limits) > 1)
-    test = queries.limits, limit_step, np.int32(METRICS.index(queries.metric))
-    return _Search((*grid.arguments, *by_cell.arguments, *test), by_cell.num_warps)
+        by_cell = sort_by_cell(queries.points, queries.row_splits, grid.cell_size)
+    return _Search((*grid.arguments, *by_cell.arguments, *pair_test(queries)), by_cell.num_warps)
 
 
-def _count(search: _Search, queries: Queries) -> Array:
-    counts = namespace(queries.points).empty(len(queries.points), np.int64)
-    _count_rows[queries.points.dtype](
-        *search.arguments, queries.exclude_self, counts, warps=search.num_warps
-    )
-    return counts
+def _count(search: _Search, queries: Queries, lengths: Array, words: Array | None) -> None:
+    _count_rows[queries.points.dtype](*search.arguments, lengths, words, warps=search.num_warps)

@@ -18,7 +18,10 @@ class Queries(NamedTuple):
     row_splits: Array
     """(B + 1,): the queries of cloud b see only the points of cloud b."""
     limits: Array
-    """(1,) or (Q,), in that dtype: `r*r` for L2, else `r`. May be infinite."""
+    """(1,) or (Q,), in that dtype: `r*r` for L2, else `r`. May be infinite.
+
+    A single limit may be on the host, wherever the points are.
+    """
     metric: str
     first_point: int | None
     """Set when the queries are the searched points from this row on."""
