@@ -7,9 +7,9 @@ import numpy as np
 from raggedpc._backends.pairs import allocate_pairs
 from raggedpc._backends.protocol.pairs import METRICS, Pairs, Queries
 from raggedpc._basics.coordinates import as_points, require_finite
-from raggedpc._basics.devices import Array, namespace, on_own_device, require_device
+from raggedpc._basics.devices import CPU, Array, namespace, on_own_device, require_device
 from raggedpc._basics.row_splits import as_row_splits
-from raggedpc._basics.validation import as_choice, as_flag, require_searchable
+from raggedpc._basics.validation import as_choice, as_flag, as_one_or_each, require_searchable
 from raggedpc._types.neighbors import Neighbors
 from raggedpc._types.ragged_array import RaggedArray
 
@@ -42,6 +42,12 @@ def query_points(points: RaggedArray, queries: Any) -> RaggedArray | None:
     return rows
 
 
+def as_radii(value: Any, name: str, num_queries: int, device: str) -> Array:
+    """float64, one or one for each query. A plain number stays on the host, and costs no call."""
+    device = CPU if np.isscalar(value) else device
+    return as_one_or_each(value, name, num_queries, "query", device, sign="non-negative")
+
+
 @on_own_device
 def as_queries(
     points: RaggedArray,
@@ -64,7 +70,7 @@ def as_queries(
     require_searchable(len(rows.values), "queries")
     dtype = np.promote_types(points.values.dtype, rows.values.dtype)
     if radii is None:
-        radii = namespace(points.values).full(1, np.inf)
+        radii = np.full(1, np.inf)
     return Queries(
         points=rows.values.astype(dtype, copy=False),
         row_splits=rows.row_splits,
