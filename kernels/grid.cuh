@@ -123,14 +123,21 @@ __device__ inline i64 key_of_run(i64 key, int run, i32 bits) {
   return key + (run / 3 - 1) * (i64(1) << 2 * bits) + (run % 3 - 1) * (i64(1) << bits);
 }
 
-// lower_bound over at least one key, in fewer instructions: it counts in 32 bits, and all lanes
-// take the same number of steps.
+// lower_bound over at least one key, in a third of its instructions. After the first probe, a power
+// of two of answers is left, so all lanes take the same steps, and the last ones are constants.
 __device__ inline i32 keys_below(const i64* keys, i32 count, i64 key) {
-  i32 below = 0;
-  for (u32 left = count; left > 1; left -= left / 2) {
-    if (keys[below + i32(left / 2) - 1] < key) below += left / 2;
+  constexpr i32 LONGEST_UNROLLED = 512;
+  const i32 answers = 1 << (31 - __clz(count));
+  const i64* first = keys[answers - 1] < key ? keys + (count - answers + 1) : keys;
+  const auto probe = [&](i32 step) { first = first[step - 1] < key ? first + step : first; };
+  const i32 unrolled = answers > LONGEST_UNROLLED ? LONGEST_UNROLLED : 0;
+#pragma unroll 1
+  for (i32 step = answers >> 1; step > unrolled; step >>= 1) probe(step);
+  if (unrolled) {
+#pragma unroll
+    for (i32 step = LONGEST_UNROLLED; step > 0; step /= 2) probe(step);
   }
-  return below + (keys[below] < key);
+  return i32(first - keys);
 }
 
 // The candidates of one cell, held by a warp. They are numbered through the runs from 0 to `total`.
@@ -157,10 +164,9 @@ __device__ inline Runs runs_from_edges(i32 edge) {
   Runs runs = {edge};
 #pragma unroll
   for (int run = 0; run < NUM_RUNS; ++run) {
-    const i32 begin = runs.begin(run);
     runs.first_candidate[run] = runs.total;
-    runs.to_position[run] = begin - runs.total;
-    runs.total += runs.end(run) - begin;
+    runs.to_position[run] = runs.begin(run) - runs.total;
+    runs.total = runs.end(run) - runs.to_position[run];
   }
   return runs;
 }
@@ -184,22 +190,34 @@ __device__ inline Runs piece_of_runs(const Runs& runs, i64 piece, i64 num_pieces
   return runs_from_edges(lesser(greater(runs.edge, begin), end));
 }
 
-// The whole warp calls `search(position, query, runs)` for each of the queries that it owns.
+// The whole warp calls `search(position, query, runs_of_query)` for each of the queries that it
+// owns. The last is a function, which finds a cell's runs only once, and only if it is called.
 template <class Real, class Search>
-__device__ inline void for_each_query(const Grid<Real>& grid, const SortedPoints<Real>& queries,
-                                      Search search) {
+__device__ inline void for_each_query_lazily(const Grid<Real>& grid,
+                                             const SortedPoints<Real>& queries, Search search) {
   const i64 first = warp_index() * QUERIES_PER_WARP;
   if (first >= queries.count) return;
   const i32 end = lesser(i32(first) + QUERIES_PER_WARP, queries.count);
   i64 key = -1;
   Runs runs = {};
   for (i32 position = i32(first); position < end; ++position) {
-    if (queries.keys[position] != key) {
-      key = queries.keys[position];
-      runs = find_runs(grid, key);
-    }
-    search(position, queries.points[position], runs);
+    search(position, queries.points[position], [&]() -> const Runs& {
+      if (queries.keys[position] != key) {
+        key = queries.keys[position];
+        runs = find_runs(grid, key);
+      }
+      return runs;
+    });
   }
+}
+
+// The same, for `search(position, query, runs)`.
+template <class Real, class Search>
+__device__ inline void for_each_query(const Grid<Real>& grid, const SortedPoints<Real>& queries,
+                                      Search search) {
+  for_each_query_lazily(grid, queries, [&](i32 position, Point<Real> query, auto runs_of_query) {
+    search(position, query, runs_of_query());
+  });
 }
 
 // Goes through the positions [begin, end) by the boxes of one level, a box to a lane.
@@ -236,6 +254,7 @@ template <class Real, class Opens, class Visit>
 __device__ inline void for_each_candidate(const Grid<Real>& grid, const Runs& runs, Opens opens,
                                           Visit visit) {
   if (runs.total <= MAX_UNBOXED_CANDIDATES) {
+#pragma unroll 1  // Most cells take a step or two.
     for (i32 first = 0; first < runs.total; first += WARP_SIZE) {
       const i32 candidate = first + lane_index();
       visit(runs.position(candidate), candidate < runs.total);

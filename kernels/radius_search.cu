@@ -6,65 +6,93 @@
 #include "grid.cuh"
 #include "search.cuh"
 
-// A warp counts its queries' rows. A query that excludes itself is one of the points and is
-// accepted, since its score is zero, unless the points have been changed since the grid was built.
+// The counting pass notes a row of up to this many, so that the filling pass need not search again.
+// Such rows lie in sparse places, where finding the runs costs more than all else.
+constexpr int MAX_NOTED_ROW = 16;
+
+// Single lanes call `take(place, point)` for the ball's points but `excluded`, with places from 0 in
+// ascending position. Returns their number, in every lane.
+template <class Real, class Take>
+__device__ inline i32 pack_row(const Grid<Real>& grid, const Runs& runs, const Ball<Real>& ball,
+                               i32 excluded, Take take) {
+  i32 length = 0;
+  for_each_neighbor(grid, runs, ball, [&](i32, Point<Real> point, bool accepted) {
+    const bool takes = accepted & (point.row != excluded);
+    const u32 takers = warp_ballot(takes);
+    const i32 place = length + rank_in_ballot(takers);
+    length += __popc(takers);
+    if (takes) take(place, point);
+  });
+  return length;
+}
+
+// A warp counts its queries' rows, and notes their first points unless `notes` is null. A query that
+// excludes itself is one of the points and is accepted, since its score is zero.
 template <class Real>
 __global__ void count_rows(GRID_PARAMETERS(Real), const i64* __restrict__ query_keys,
                            const Real* __restrict__ query_points, i32 num_queries,
-                           TEST_PARAMETERS(Real), i64* __restrict__ lengths, u64* words) {
+                           TEST_PARAMETERS(Real), i32* __restrict__ notes,
+                           i64* __restrict__ lengths, u64* words) {
   const Grid<Real> grid = GRID_FROM_PARAMETERS(Real);
   const PairTest<Real> test = TEST_FROM_PARAMETERS;
   const SortedPoints<Real> queries(query_keys, query_points, num_queries);
   RowLengths rows{lengths, words};
-  for_each_query(grid, queries, [&](i32, Point<Real> query, const Runs& runs) {
-    const i32 count = count_in_ball(grid, runs, {query, test.limit(query.row), test.metric});
-    rows.store(query.row, greater(count - test.excludes_self(), 0));
+  for_each_query(grid, queries, [&](i32 position, Point<Real> query, const Runs& runs) {
+    const Ball<Real> ball{query, test.limit(query.row), test.metric};
+    i32 length = 0;
+    if (!notes || runs.total > MAX_UNBOXED_CANDIDATES) {
+      length = greater(count_in_ball(grid, runs, ball) - test.excludes_self(), 0);
+    }
+    if (notes && length <= MAX_NOTED_ROW) {
+      i32* noted = notes + i64(position) * MAX_NOTED_ROW;
+      length = pack_row(grid, runs, ball, test.excluded(query.row), [&](i32 place, auto point) {
+        if (place < MAX_NOTED_ROW) noted[place] = point.row;
+      });
+    }
+    rows.store(query.row, length);
   });
   rows.finish();
 }
 
-// A warp fills its queries' rows, packing the accepted lanes by ballot. With `by_index`, a short
-// row is collected and sorted in shared memory, so it is written once; sort_rows.cu sorts the rest.
+// A warp fills its queries' rows. With `by_index`, a short row is collected and sorted in shared
+// memory, so it is written once; sort_rows.cu sorts the rest. The lengths are checked again only for
+// points that were changed to NaN or moved, which the two passes may count differently.
 template <class Real, class Index>
 __global__ void fill_rows(GRID_PARAMETERS(Real), const i64* __restrict__ query_keys,
                           const Real* __restrict__ query_points, i32 num_queries,
-                          TEST_PARAMETERS(Real), bool by_index, const Real* __restrict__ points,
-                          const i64* __restrict__ row_splits, Index* __restrict__ indices,
-                          Real* __restrict__ scores) {
+                          TEST_PARAMETERS(Real), const i32* __restrict__ notes, bool by_index,
+                          const Real* __restrict__ points, const i64* __restrict__ row_splits,
+                          Index* __restrict__ indices, Real* __restrict__ scores) {
   __shared__ i32 rows_of_block[WARPS_PER_BLOCK][MAX_WARP_ROW];
   i32* collected = rows_of_block[warp_in_block()];
   const Grid<Real> grid = GRID_FROM_PARAMETERS(Real);
   const PairTest<Real> test = TEST_FROM_PARAMETERS;
   const SortedPoints<Real> queries(query_keys, query_points, num_queries);
-  for_each_query(grid, queries, [&](i32, Point<Real> query, const Runs& runs) {
+  for_each_query_lazily(grid, queries, [&](i32 position, Point<Real> query, auto runs_of_query) {
     const i64 start = row_splits[query.row];
-    const i32 length = i32(row_splits[query.row + 1] - start);
-    if (length == 0) return;
-    const Ball<Real> ball{query, test.limit(query.row), test.metric};
-    const i32 excluded = test.excluded(query.row);
-    const bool collects = by_index && length <= MAX_WARP_ROW;
-
-    i32 filled = 0;
-    for_each_neighbor(grid, runs, ball, [&](i32, Point<Real> point, bool accepted) {
-      const bool takes = accepted & (point.row != excluded);
-      const u32 takers = warp_ballot(takes);
-      const i32 place = filled + rank_in_ballot(takers);
-      filled += __popc(takers);
-      if (!(takes & (place < length))) return;  // A point that has moved finds one too many.
-      if (collects) {
-        collected[place] = point.row;
-      } else {
-        indices[start + place] = point.row;
-        if (scores) scores[start + place] = pair_score(point, query, test.metric);
-      }
-    });
-    if (!collects) return;
-
+    i32 length = i32(row_splits[query.row + 1] - start);
+    const auto write = [&](i32 place, Point<Real> point) {
+      indices[start + place] = point.row;
+      if (scores) scores[start + place] = pair_score(point, query, test.metric);
+    };
     // Scoring again costs less than moving the scores through the sort.
-    warp_write_ascending(collected, lesser(filled, length), [&](int place, i32 row) {
-      indices[start + place] = row;
-      if (scores) scores[start + place] = pair_score(load_point(points, row), query, test.metric);
-    });
+    const auto write_row = [&](i32 place, i32 row) { write(place, load_point(points, row)); };
+
+    if (length <= MAX_NOTED_ROW) {
+      const int lane = lane_index();
+      i32 row[1] = {lane < length ? notes[i64(position) * MAX_NOTED_ROW + lane] : I32_MAX};
+      if (by_index) sort_in_registers(row, length);
+      if (lane < length) write_row(lane, row[0]);
+      return;
+    }
+    const Ball<Real> ball{query, test.limit(query.row), test.metric};
+    const bool collects = by_index && length <= MAX_WARP_ROW;
+    const auto take = [&](i32 place, Point<Real> point) {
+      if (collects & (place < length)) collected[place] = point.row;
+      else if (place < length) write(place, point);
+    };
+    length = lesser(pack_row(grid, runs_of_query(), ball, test.excluded(query.row), take), length);
+    if (collects) warp_write_ascending(collected, length, write_row);
   });
 }
 
@@ -84,17 +112,12 @@ __global__ void walk_pieces(GRID_PARAMETERS(Real), const i64* __restrict__ query
   const Point<Real> query = queries.points[position];
   const Runs runs = piece_of_runs(find_runs(grid, queries.keys[position]), member, crew);
   const Ball<Real> ball{query, test.limit(query.row), test.metric};
-  const i32 excluded = test.excluded(query.row);
   const i64 piece = query.row * crew + member;
-
-  i64 end = piece_splits ? piece_splits[piece] : 0;
-  for_each_neighbor(grid, runs, ball, [&](i32, Point<Real> point, bool accepted) {
-    const bool takes = accepted && point.row != excluded;
-    const u32 takers = warp_ballot(takes);
-    const i64 place = end + rank_in_ballot(takers);
-    end += __popc(takers);
-    if (takes && indices) indices[place] = point.row;
-    if (takes && scores) scores[place] = pair_score(point, query, test.metric);
-  });
-  if (!piece_splits && lane_index() == 0) counts[piece] = end;
+  const i64 start = piece_splits ? piece_splits[piece] : 0;
+  const auto take = [&](i32 place, Point<Real> point) {
+    if (indices) indices[start + place] = point.row;
+    if (scores) scores[start + place] = pair_score(point, query, test.metric);
+  };
+  const i32 length = pack_row(grid, runs, ball, test.excluded(query.row), take);
+  if (!piece_splits && lane_index() == 0) counts[piece] = length;
 }

@@ -94,18 +94,14 @@ __device__ inline void warp_write_sorted(Entry* entries, int length, Before befo
   __syncwarp();
 }
 
-// The same network in registers, for up to `EACH` numbers a lane. A lane holds consecutive places,
-// so only 15 steps cross lanes, however long the row. It touches only its own slots.
+// The same network in registers, for `EACH` numbers a lane, of which all from place `length` on are
+// I32_MAX. A lane holds consecutive places, so only 15 steps cross lanes, however long the row.
 template <int EACH>
-__device__ inline void sort_in_registers(i32* numbers, int length) {
-  const int lane = lane_index(), first = lane * EACH;
-  i32 own[EACH];
-#pragma unroll
-  for (int nth = 0; nth < EACH; ++nth) {
-    own[nth] = first + nth < length ? numbers[first + nth] : I32_MAX;
-  }
+__device__ inline void sort_in_registers(i32 (&own)[EACH], int length) {
+  const int lane = lane_index();
 #pragma unroll
   for (int span = 2; span <= EACH * WARP_SIZE; span *= 2) {
+    if (EACH == 1 && span > 8 && length <= span / 2) break;
 #pragma unroll
     for (int distance = span / 2; distance > 0; distance /= 2) {
       const int across = Step<int>{span, distance}.high(0);
@@ -122,6 +118,18 @@ __device__ inline void sort_in_registers(i32* numbers, int length) {
       }
     }
   }
+}
+
+// A lane reads and writes only its own slots.
+template <int EACH>
+__device__ inline void sort_through_registers(i32* numbers, int length) {
+  const int first = lane_index() * EACH;
+  i32 own[EACH];
+#pragma unroll
+  for (int nth = 0; nth < EACH; ++nth) {
+    own[nth] = first + nth < length ? numbers[first + nth] : I32_MAX;
+  }
+  sort_in_registers(own, length);
 #pragma unroll
   for (int nth = 0; nth < EACH; ++nth) numbers[first + nth] = own[nth];
 }
@@ -131,10 +139,10 @@ __device__ inline void sort_in_registers(i32* numbers, int length) {
 template <class Write>
 __device__ inline void warp_write_ascending(i32* numbers, int length, Write write) {
   __syncwarp();
-  if (length <= WARP_SIZE) sort_in_registers<1>(numbers, length);
-  else if (length <= 2 * WARP_SIZE) sort_in_registers<2>(numbers, length);
-  else if (length <= 4 * WARP_SIZE) sort_in_registers<4>(numbers, length);
-  else sort_in_registers<MAX_WARP_ROW / WARP_SIZE>(numbers, length);
+  if (length <= WARP_SIZE) sort_through_registers<1>(numbers, length);
+  else if (length <= 2 * WARP_SIZE) sort_through_registers<2>(numbers, length);
+  else if (length <= 4 * WARP_SIZE) sort_through_registers<4>(numbers, length);
+  else sort_through_registers<MAX_WARP_ROW / WARP_SIZE>(numbers, length);
   __syncwarp();
 #pragma unroll 1
   for (int slot = lane_index(); slot < length; slot += WARP_SIZE) write(slot, numbers[slot]);

@@ -9,18 +9,31 @@ from raggedpc._backends.cuda import kdtree, small_clouds
 from raggedpc._backends.cuda.launcher import INDICES, REALS, Kernel
 from raggedpc._backends.cuda.search import cloud_queries, count_rows
 from raggedpc._backends.protocol.pairs import Pairs, Queries
-from raggedpc._basics.devices import Array, is_cuda
+from raggedpc._basics.devices import Array, is_cuda, namespace
 
 _count_nearest = Kernel("knn.cu", "count_nearest", REALS)
 _fill_nearest = Kernel("knn.cu", "fill_nearest", REALS, INDICES)
 
 
 class _Clouds:
-    """Small clouds need no tree, so the first search that meets a large one builds it."""
+    """Small clouds need no tree. If a large one hides among them, the first search builds it."""
 
     def __init__(self, points: Array, row_splits: Array) -> None:
-        self.points, self.row_splits = points, row_splits
-        self.tree: kdtree.Tree | None = None
+        self.batch = points, row_splits
+        self.may_be_small = small_clouds.are_likely(*self.batch)
+        self._built: tuple[kdtree.Tree, Any] | None = None
+        if not self.may_be_small:
+            self.tree(None)
+
+    def tree(self, largest_cloud: int | None) -> kdtree.Tree:
+        """Ready on the current stream. Threads that meet here build equal trees."""
+        stream = namespace(self.batch[0]).cuda.get_current_stream()
+        if self._built is None:
+            self._built = kdtree.build_tree(*self.batch, largest_cloud), stream.record()
+            self.may_be_small = False
+        tree, is_built = self._built
+        stream.wait_event(is_built)
+        return tree
 
 
 def build_tree(points: Array, row_splits: Array) -> Any:
@@ -30,19 +43,16 @@ def build_tree(points: Array, row_splits: Array) -> Any:
 def knn(tree: Any, queries: Queries, k: int, index_dtype: np.dtype[Any]) -> Pairs:
     clouds: _Clouds = tree
     real, total = queries.points.dtype, len(queries.points)
-    batch = clouds.points, clouds.row_splits
     # Without a limit, the rows' lengths follow from the clouds' sizes.
     is_unlimited = not is_cuda(queries.limits) and queries.limits[0] == np.inf
     rows = None
-    if is_unlimited or (clouds.tree is None and small_clouds.are_likely(*batch)):
-        scan = small_clouds.Scan(*batch, queries)
+    if is_unlimited or clouds.may_be_small:
+        scan = small_clouds.Scan(*clouds.batch, queries)
         rows = scan.count(k)
         if not rows.largest_cloud:
             return scan.fill_nearest(rows.allocate(index_dtype, real))
 
-    if clouds.tree is None:  # Threads that meet here build equal trees.
-        clouds.tree = kdtree.build_tree(*batch, None if rows is None else rows.largest_cloud)
-    search = *clouds.tree, *cloud_queries(queries)
+    search = *clouds.tree(None if rows is None else rows.largest_cloud), *cloud_queries(queries)
     if rows is None or not is_unlimited:
         rows = count_rows(queries, partial(_count_nearest[real], *search, k, warps=total))
     pairs = rows.allocate(index_dtype, real)

@@ -18,6 +18,7 @@ from raggedpc._basics.devices import Array, device_of, namespace, on_own_device
 BUSY_WARPS = 8192
 # A warp's piece of a query that has every point as a candidate.
 _POINTS_PER_PIECE = 1024
+_MAX_NOTED_ROW = 16  # as in radius_search.cu
 
 _count_rows = Kernel("radius_search.cu", "count_rows", REALS)
 _fill_rows = Kernel("radius_search.cu", "fill_rows", REALS, INDICES)
@@ -51,7 +52,7 @@ def build_index(points: Array, row_splits: Array, radius: float, reusable: bool)
 @on_own_device
 def count_neighbors(index: Any, queries: Queries) -> Array:
     lengths = namespace(queries.points).empty(len(queries.points) + 1, np.int64)
-    _count(_prepare(index, queries, tight_boxes=True), queries, lengths, None)
+    _count(_prepare(index, queries, tight_boxes=True), queries, None, lengths, None)
     return lengths[1:]
 
 
@@ -75,12 +76,13 @@ def radius_search(
         pairs = _search_in_pieces(search, queries, crew, index_dtype, with_scores)
         return sort_rows(pairs, False) if by_index else pairs
 
-    rows = count_rows(queries, partial(_count, search, queries))
+    notes = namespace(queries.points).empty((num_queries, _MAX_NOTED_ROW), np.int32)
+    rows = count_rows(queries, partial(_count, search, queries, notes))
     pairs = rows.allocate(index_dtype, score_dtype)
     if rows.num_pairs:
         output = pairs.row_splits, pairs.indices, pairs.scores
         _fill_rows[dtype, index_dtype](
-            *search.arguments, by_index, index.points, *output, warps=search.num_warps
+            *search.arguments, notes, by_index, index.points, *output, warps=search.num_warps
         )
     if by_index:
         sort_long_rows(pairs, False, rows.long_rows)
@@ -113,5 +115,8 @@ def _prepare(index: _Index, queries: Queries, *, tight_boxes: bool) -> _Search:
     return _Search((*grid.arguments, *by_cell.arguments, *pair_test(queries)), by_cell.num_warps)
 
 
-def _count(search: _Search, queries: Queries, lengths: Array, words: Array | None) -> None:
-    _count_rows[queries.points.dtype](*search.arguments, lengths, words, warps=search.num_warps)
+def _count(
+    search: _Search, queries: Queries, notes: Array | None, lengths: Array, words: Array | None
+) -> None:
+    launch = _count_rows[queries.points.dtype]
+    launch(*search.arguments, notes, lengths, words, warps=search.num_warps)
