@@ -16,8 +16,9 @@ from tests import backends
 from tests.backends import host
 from tests.cuda.sample_kernels import sample_sources
 
-# Around the longest ranked row, the longest row of one warp, and one, two and four tiles.
-ROW_LENGTHS = (0, 1, 2, 31, 33, 96, 97, 0, 255, 256, 257, 2047, 2048, 2049, 4096, 4097, 9000)
+# Around each way in which one warp fills or sorts a row, and one, two and four tiles.
+SHORT_ROWS = (0, 1, 2, 8, 9, 16, 17, 31, 32, 33, 64, 65, 96, 97, 0, 128, 129, 255, 256)
+ROW_LENGTHS = (*SHORT_ROWS, 257, 2047, 2048, 2049, 4096, 4097, 9000)
 DTYPES = ((np.float32, np.int32), (np.float64, np.int64))
 
 sort_in_turn = Kernel("sorting.cu", "sort_in_turn")
@@ -71,11 +72,13 @@ def test_rows_of_every_length_are_sorted(device, real, index, key):
 
 
 @pytest.mark.parametrize("length", [40, 200])
-def test_a_warp_may_overwrite_the_entries_that_it_has_sorted(device, length):
+@pytest.mark.parametrize("in_registers", [False, True])
+def test_a_warp_may_overwrite_the_entries_that_it_has_sorted(device, length, in_registers):
     rows = np.random.default_rng(5).permutation(3 * length).reshape(3, -1).astype(np.int32)
     found = device.array(np.zeros_like(rows))
     with sample_sources():
-        sort_in_turn(device.array(rows), *rows.shape, found, blocks=1, block_size=WARP_SIZE)
+        arguments = device.array(rows), *rows.shape, in_registers, found
+        sort_in_turn(*arguments, blocks=1, block_size=WARP_SIZE)
     np.testing.assert_array_equal(host(found), np.sort(rows))
 
 

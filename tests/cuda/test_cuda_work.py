@@ -25,6 +25,7 @@ OPERATIONS = {
 HOSTILE = [
     *((shape, name) for shape in hostile.SPARSE for name in ("count", "search", "poisson")),
     *((shape, "count") for shape in (hostile.EQUAL_POINTS, hostile.ALL_IN_RADIUS)),
+    (hostile.HUGE_AMONG_TINY, "capped"),
     *((shape, name) for shape in hostile.CROWDED for name in ("capped", "poisson")),
 ]
 
@@ -61,11 +62,15 @@ def test_launches_and_waits_do_not_grow_with_the_clouds(emulated, name):
     assert few.bytes_to_host == many.bytes_to_host
 
 
-def test_a_search_waits_only_to_size_its_result(emulated):
-    cloud = cloud_of(emulated, hostile.FAR_OUTLIER, 200)
+@pytest.mark.parametrize("size", [200, SMALL])
+def test_a_search_waits_only_to_size_its_result(emulated, size):
+    cloud = cloud_of(emulated, hostile.FAR_OUTLIER, size)
     assert cost_of(emulated, cloud.count_neighbors, 1.0).host_waits == 0
-    assert cost_of(emulated, cloud.radius_search, 1.0, order="any").host_waits == 1
-    assert cost_of(emulated, cloud.radius_search, 1.0).host_waits == 2  # and the longest row
+    for order in ("any", "index", "distance"):
+        assert cost_of(emulated, cloud.radius_search, 1.0, order=order).host_waits == 1
+        capped = cost_of(emulated, cloud.radius_search, 1.0, order=order, max_neighbors=4)
+        assert capped.host_waits == 1
+    assert cost_of(emulated, cloud.knn, 4).host_waits == 1
 
 
 @pytest.mark.parametrize(("shape", "name"), HOSTILE, ids=lambda it: getattr(it, "name", it))

@@ -1,7 +1,26 @@
 """Brute force for the distance test, and generated batches that stress it."""
 
 import numpy as np
+import pytest
 from hypothesis import strategies as st
+
+from raggedpc._backends.cuda import small_clouds
+from tests import backends
+
+_UNSCANNED = [
+    pytest.param(f"{gpu.values[0]}-unscanned", marks=gpu.marks)
+    for gpu in (backends.EMULATED, backends.CUDA)
+]
+
+
+@pytest.fixture(name="backend", params=[*backends.ALL, *_UNSCANNED])
+def backend_both_ways(request, monkeypatch):
+    """In place of `backend`. A GPU would scan small clouds: they also take its grid and tree."""
+    name, _, unscanned = request.param.partition("-")
+    if unscanned:
+        monkeypatch.setattr(small_clouds, "MAX_SCANNED", 0)
+    with backends.activated(name) as active:
+        yield active
 
 
 def scores(points, queries, metric="L2"):

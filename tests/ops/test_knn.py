@@ -14,6 +14,7 @@ from raggedpc._ops.queries import as_queries, slice_queries
 from tests import backends, scans
 from tests.backends import host, rows
 from tests.ops.knn_cases import SHAPES, assert_rows, brute_force, make
+from tests.ops.search_cases import backend_both_ways  # noqa: F401
 
 
 def check(backend, clouds, k, queries=None, max_distance=None, exclude_self=False, **options):
