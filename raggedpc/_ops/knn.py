@@ -10,9 +10,9 @@ from raggedpc._backends.protocol.knn import Knn
 from raggedpc._backends.protocol.pairs import Pairs, Queries
 from raggedpc._basics.devices import on_own_device
 from raggedpc._basics.row_splits import chunk_bounds
-from raggedpc._basics.validation import as_index_dtype, as_integer, as_one_or_each
+from raggedpc._basics.validation import as_index_dtype, as_integer
 from raggedpc._ops.chunk_sizes import most_pairs, pairs_at_once
-from raggedpc._ops.queries import as_queries, no_pairs, slice_queries
+from raggedpc._ops.queries import as_queries, as_radii, no_pairs, slice_queries
 from raggedpc._ops.structures import Structures
 from raggedpc._types.neighbors import Neighbors
 from raggedpc._types.ragged_array import RaggedArray
@@ -27,9 +27,7 @@ def knn(
     points = structures.points
     count = len((points if rows is None else rows).values)
     if max_distance is not None:
-        max_distance = as_one_or_each(
-            max_distance, "max_distance", count, "query", points.device, sign="non-negative"
-        )
+        max_distance = as_radii(max_distance, "max_distance", count, points.device)
     search = as_queries(points, rows, max_distance, exclude_self=exclude_self)
     if k == 0 or count == 0:
         return structures.as_neighbors(search, no_pairs(search, index_dtype))

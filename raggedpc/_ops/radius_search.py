@@ -12,16 +12,11 @@ from raggedpc._backends.protocol.radius_search import RadiusSearch
 from raggedpc._backends.protocol.sort_rows import SortRows
 from raggedpc._basics.devices import Array, namespace, on_device, on_own_device, to_host
 from raggedpc._basics.row_splits import chunk_bounds, splits_from_counts
-from raggedpc._basics.validation import (
-    as_choice,
-    as_flag,
-    as_index_dtype,
-    as_integer,
-    as_one_or_each,
-)
+from raggedpc._basics.validation import as_choice, as_flag, as_index_dtype, as_integer
+from raggedpc._basics.waits import read_sizes
 from raggedpc._ops.chunk_sizes import most_pairs, pairs_at_once
 from raggedpc._ops.knn import nearest
-from raggedpc._ops.queries import as_queries, no_pairs, slice_queries
+from raggedpc._ops.queries import as_queries, as_radii, no_pairs, slice_queries
 from raggedpc._ops.structures import Structures
 from raggedpc._types.neighbors import Neighbors
 
@@ -75,6 +70,7 @@ class Searcher:
     def chunks(self, queries: Queries, layout: Layout, max_pairs: Any) -> Iterator[Neighbors]:
         max_pairs = as_integer(max_pairs, "max_pairs", minimum=1)
         lengths = self._row_lengths(queries, layout, max_pairs)
+        read_sizes(queries.row_splits[-1])  # for the checks' verdicts, while a GPU is idle anyway
         # A search may read all the points, so small chunks are found together.
         blocks = _blocks(lengths, max_pairs, pairs_at_once(self.points, queries))
         return (chunk for cuts in blocks for chunk in self._search_block(queries, layout, cuts))
@@ -142,7 +138,7 @@ def plan(
     rows = structures.checked_queries(queries)
     points = structures.points
     count = len((points if rows is None else rows).values)
-    radii = as_one_or_each(radius, "radius", count, "query", points.device, sign="non-negative")
+    radii = as_radii(radius, "radius", count, points.device)
     # A plain number needs no wait for the GPU.
     largest: Any = radius if np.isscalar(radius) else radii.max() if len(radii) else 0
     return float(largest), as_queries(points, rows, radii, metric, exclude_self)

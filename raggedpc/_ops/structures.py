@@ -8,7 +8,7 @@ from raggedpc._backends import backend_name, implementation
 from raggedpc._backends.protocol.knn import Knn
 from raggedpc._backends.protocol.pairs import Pairs, Queries
 from raggedpc._backends.protocol.radius_search import RadiusSearch
-from raggedpc._basics.devices import Array, on_own_device
+from raggedpc._basics.devices import Array, is_cuda, on_own_device
 from raggedpc._basics.validation import require_searchable
 from raggedpc._ops.queries import as_neighbors, query_points
 from raggedpc._types.neighbors import Neighbors
@@ -25,14 +25,21 @@ class Structures:
     Threads may share it: at worst, two of them build the same structure.
     """
 
-    def __init__(self, points: RaggedArray, *, is_kept: bool = False) -> None:
+    def __init__(
+        self, points: RaggedArray, *, is_kept: bool = False, unchecked: RaggedArray | None = None
+    ) -> None:
+        """Each search checks `unchecked`, if given, in place of the points."""
+        self._unchecked = unchecked
         self.points, self.device, self._is_kept = points, points.device, is_kept
         self._trees: dict[tuple[str, np.dtype[Any]], Any] = {}
         self._grids: dict[tuple[str, np.dtype[Any], float], Any] = {}
 
     def checked_queries(self, queries: Any) -> RaggedArray | None:
         """As `query_points`. It also makes them and the points sound, so a search starts here."""
-        self.points, rows = sound_pair(self.points, query_points(self.points, queries))
+        rows = query_points(self.points, queries)
+        if self._unchecked is not None:
+            return sound_pair(self._unchecked, rows)[1]
+        self.points, rows = sound_pair(self.points, rows)
         return rows
 
     @on_own_device
@@ -74,6 +81,10 @@ class Structures:
 def kept_structures(points: RaggedArray) -> Structures:
     """For many calls. They stand on a private copy, so that no later edit can make them stale."""
     require_searchable(len(points.values))
-    points = sound_points(points)
-    copy = RaggedArray._trusted(points.values.copy(), points.row_splits, is_sound=True)
-    return Structures(copy, is_kept=True)
+    sound = sound_points(points)
+    copy = RaggedArray._trusted(sound.values.copy(), sound.row_splits, is_sound=True)
+    if not is_cuda(copy.values):
+        return Structures(copy, is_kept=True)
+    # Nothing here waits for a GPU's verdict, so the searches ask for it again.
+    unchecked = RaggedArray._trusted(copy.values, points.row_splits.copy())
+    return Structures(copy, is_kept=True, unchecked=unchecked)

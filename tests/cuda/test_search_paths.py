@@ -122,3 +122,22 @@ def test_points_that_became_nan_lead_to_no_index_outside_the_batch(device, searc
     indices = host(found.indices)
     assert host(found.counts).min() >= 0
     assert ((indices >= 0) & (indices < size)).all()
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        *SEARCHES.values(),
+        lambda cloud: cloud.build_index().knn(2),
+        lambda cloud: cloud.build_index(0.1).radius_search(),
+        lambda cloud: cloud.iter_radius_search(0.1, max_pairs=99),
+    ],
+    ids=[*SEARCHES, "kept tree", "kept grid", "chunks"],
+)
+@pytest.mark.parametrize("size", [20, MAX_SCANNED + 1])
+def test_edited_splits_are_refused_on_every_path(device, search, size):
+    cloud = device.cloud(make("uniform", [size, size]))
+    with on_device(device.device):
+        cloud.row_splits[1] = 10**12
+    with pytest.raises(ValueError, match="were changed in place"):
+        search(cloud)
