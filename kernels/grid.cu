@@ -13,17 +13,14 @@ __device__ inline double fold(double value, double window) {
   return value;
 }
 
-// A thread owns one point, and writes its key (cloud, x, y, z). Where `sizes` is null, all clouds'
-// cells have `one_size`.
+// A thread owns one point, and writes its key (cloud, x, y, z).
 template <class Real>
 __global__ void cell_keys(const Real* __restrict__ points, i32 count,
-                          const i64* __restrict__ row_splits, i64 num_clouds,
-                          const double* __restrict__ sizes, double one_size, i32 bits,
-                          double window_in_cells, i64* __restrict__ keys) {
+                          const i64* __restrict__ row_splits, i64 num_clouds, double size,
+                          i32 bits, double window_in_cells, i64* __restrict__ keys) {
   const i64 row = thread_index();
   if (row >= count) return;
   i64 key = row_of_index(row_splits, num_clouds, row);
-  const double size = sizes ? sizes[key] : one_size;
   for (int axis = 0; axis < 3; ++axis) {
     const double cell = floor(fold(points[3 * row + axis], window_in_cells * size) / size);
     key = (key << bits) + (i64(1) << (bits - 1)) + i64(cell);

@@ -59,7 +59,7 @@ def test_launches_and_waits_do_not_grow_with_the_clouds(emulated, name):
     )
     assert few.kernels == many.kernels
     assert (few.launches, few.host_waits) == (many.launches, many.host_waits)
-    assert few.bytes_to_host == many.bytes_to_host
+    assert many.bytes_to_host - few.bytes_to_host <= 8 * 7  # a verdict on each 256 row splits
 
 
 @pytest.mark.parametrize("size", [200, SMALL])

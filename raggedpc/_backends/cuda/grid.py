@@ -60,48 +60,34 @@ def build_grid(points: Array, row_splits: Array, radius: float, *, tight_boxes: 
     second sort, and lets a query skip, or count whole, most of a crowded cell.
     """
     size = float(cell_sizes(np.array([radius]), points.dtype)[0])
-    _require_countable(points)
-    if tight_boxes:
-        by_cell, _ = rank_and_sort_by_cell(points, row_splits, size, _morton_codes(points, size))
-    else:
-        by_cell = sort_by_cell(points, row_splits, size)
+    by_cell = sort_by_cell(points, row_splits, size, along_curve=tight_boxes)
     return Grid(by_cell, _bound(by_cell.packed), size, len(row_splits) - 1)
 
 
-def sort_by_cell(points: Array, row_splits: Array, sizes: Array | float) -> SortedPoints:
-    """Points or queries in the order of (key, index). `sizes` is one, or float64 for each cloud."""
-    keys = _keys(points, row_splits, sizes)
-    return _pack(points, keys, _stable_order(keys))
-
-
-def rank_and_sort_by_cell(
-    points: Array, row_splits: Array, sizes: Array | float, values: Array
-) -> tuple[SortedPoints, Array]:
-    """The points in the order of (key, value, index), and their ranks by (value, index)."""
-    keys = _keys(points, row_splits, sizes)
-    by_value = _stable_order(values)
-    ranks = _stable_order(keys[by_value])
-    return _pack(points, keys, by_value[ranks]), ranks
+def sort_by_cell(
+    points: Array, row_splits: Array, size: float, *, along_curve: bool = False
+) -> SortedPoints:
+    """Points or queries in the order of (key, index), or of (key, Morton code, index)."""
+    keys = _keys(points, row_splits, size)
+    if not along_curve:
+        return _pack(points, keys, _stable_order(keys))
+    by_code = _stable_order(_morton_codes(points, size))
+    return _pack(points, keys, by_code[_stable_order(keys[by_code])])
 
 
 def _stable_order(values: Array) -> Array:
     return namespace(values).argsort(values, kind="stable")
 
 
-def _require_countable(points: Array) -> None:
-    if len(points) > MAX_POINTS:
-        raise ValueError(
-            f"a grid on a GPU takes at most {MAX_POINTS:,} points or queries, got "
-            f"{len(points):,}. Split the batch, or move it with .to('cpu')."
-        )
-
-
-def _keys(points: Array, row_splits: Array, sizes: Array | float) -> Array:
-    _require_countable(points)
+def _keys(points: Array, row_splits: Array, size: float) -> Array:
     count, num_clouds = len(points), len(row_splits) - 1
-    each, one = (None, sizes) if isinstance(sizes, float) else (sizes, 0)
+    if count > MAX_POINTS:
+        raise ValueError(
+            f"a grid on a GPU takes at most {MAX_POINTS:,} points or queries, got {count:,}. "
+            "Split the batch, or move it with .to('cpu')."
+        )
     bits = bits_per_axis(num_clouds)
-    cells = each, np.float64(one), np.int32(bits), np.float64(window_in_cells(bits))
+    cells = np.float64(size), np.int32(bits), np.float64(window_in_cells(bits))
     keys = namespace(points).empty(count, np.int64)
     _cell_keys[points.dtype](
         points, np.int32(count), row_splits, num_clouds, *cells, keys, threads=count

@@ -33,7 +33,10 @@ class Tree(NamedTuple):
 
 
 def build_tree(points: Array, row_splits: Array, largest_cloud: int | None = None) -> Tree:
-    """The tree over at least one point. Knowing the `largest_cloud`'s size spares idle rounds."""
+    """The tree over at least one point, with sound splits.
+
+    `largest_cloud` spares idle rounds. No cloud of the batch may have more points than that.
+    """
     xp, real, total = namespace(points), points.dtype, len(points)
     lists, segments = _sorted_lists(points, row_splits)
     lists = _cut_into_tiles(points, lists, segments, largest_cloud or total)
