@@ -1,17 +1,8 @@
 // Builds the grid of grid.cuh: keys before the sort, packed points and their boxes after it.
+#include "cell_keys.cuh"
 #include "grid.cuh"
 
 constexpr int MORTON_BITS = 21;  // For each axis: three of them fill a non-negative i64.
-
-// Reflects back and forth into [-window, window]. Every step is exact: fmod always is, and each
-// subtraction is of numbers within a factor of two.
-__device__ inline double fold(double value, double window) {
-  if (fabs(value) <= window) return value;
-  value = fmod(value, 4 * window);
-  if (fabs(value) > 2 * window) value -= value > 0 ? 4 * window : -4 * window;
-  if (fabs(value) > window) value = (value > 0 ? 2 * window : -2 * window) - value;
-  return value;
-}
 
 // A thread owns one point, and writes its key (cloud, x, y, z).
 template <class Real>
@@ -20,12 +11,8 @@ __global__ void cell_keys(const Real* __restrict__ points, i32 count,
                           i32 bits, double window_in_cells, i64* __restrict__ keys) {
   const i64 row = thread_index();
   if (row >= count) return;
-  i64 key = row_of_index(row_splits, num_clouds, row);
-  for (int axis = 0; axis < 3; ++axis) {
-    const double cell = floor(fold(points[3 * row + axis], window_in_cells * size) / size);
-    key = (key << bits) + (i64(1) << (bits - 1)) + i64(cell);
-  }
-  keys[row] = key;
+  const i64 cloud = row_of_index(row_splits, num_clouds, row);
+  keys[row] = packed_cell(points + 3 * row, cloud, size, bits, window_in_cells);
 }
 
 // Puts two zeros after each of the low 21 bits.

@@ -66,6 +66,6 @@ def _fill_with_duplicates(picks: Array, pick_splits: Array, points: RaggedArray)
     is_left = np.ones(len(points.values), np.bool_)
     is_left[picks[picks != UNPICKED]] = False
     left = np.flatnonzero(is_left)
-    shifts = np.searchsorted(left, points.row_splits) - np.searchsorted(open_slots, pick_splits)
+    shifts: Array = left.searchsorted(points.row_splits) - open_slots.searchsorted(pick_splits)
     ranks = np.arange(len(open_slots), dtype=np.int64)
     picks[open_slots] = left[ranks + shifts[rows_of(pick_splits, open_slots)]]

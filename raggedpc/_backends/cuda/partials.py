@@ -15,7 +15,8 @@ def fill_partials(
     dtype: Any,
 ) -> Array:
     """Allocate all levels, and call `launch(*arguments, partials, span)` for each, finest first."""
-    slots, span = {}, chunk
+    slots: dict[int, int] = {}
+    span = chunk
     while span < entries or not slots:  # so that small inputs all take the same launches
         slots[span] = 2 * (entries // span + 1)
         span *= chunk
