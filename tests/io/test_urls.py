@@ -1,6 +1,9 @@
+import functools
+import http.server
 import os
 import pickle
 import tempfile
+import threading
 import time
 import traceback
 from pathlib import Path
@@ -10,7 +13,7 @@ import pytest
 
 import raggedpc
 from raggedpc._io import process_files, summarize
-from raggedpc._io.storage import as_location, common_folder, name_below
+from raggedpc._io.storage import as_location, atomic_write, common_folder, name_below
 from tests import object_store
 from tests.io.support import assert_same, cloud, folder_of_sweeps, needs_io_extra, sweep
 from tests.object_store import assert_no_credentials
@@ -114,6 +117,38 @@ def test_a_web_address_loses_its_signature_and_mixes_with_a_bucket(bucket):
     missing = signed.replace("a.ply", "b.ply")
     assert_fails(OSError, plain.replace("a.ply", "b.ply"), lambda: raggedpc.read(missing))
     assert_fails(OSError, plain, lambda: raggedpc.write(signed, cloud(), overwrite=True))
+
+
+def test_a_web_server_without_ranges_is_read_through_a_cache(tmp_path, monkeypatch):
+    pytest.importorskip("aiohttp")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    raggedpc.write(tmp_path / "a.ply", cloud(20_000))
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/a.ply"
+        try:
+            with pytest.raises(OSError, match=f"range requests.*{url}"):
+                raggedpc.read(url)
+            assert_same(raggedpc.read(f"simplecache::{url}"), cloud(20_000))
+        finally:
+            server.shutdown()
+
+
+def test_a_file_that_appears_during_a_write_is_kept(bucket):
+    url = f"{bucket.url}/a.bin"
+    with pytest.raises(FileExistsError, match=url):  # noqa: SIM117
+        with atomic_write(as_location(url, bucket.options)) as stream:
+            stream.write(b"mine")
+            bucket.files.pipe(url, b"theirs")
+    assert bucket.files.cat(url) == b"theirs"
+
+
+def test_a_batch_goes_into_a_folder_of_a_bucket(bucket, tmp_path):
+    pc = raggedpc.read(folder_of_sweeps(tmp_path / "scans"))
+    raggedpc.write(f"{bucket.url}/out/", pc, format="ply", storage_options=bucket.options)
+    assert bucket.keys("out") == ["a.ply", "b.ply", "c.ply"]
+    assert_same(raggedpc.read(f"{bucket.url}/out", storage_options=bucket.options), pc)
 
 
 def test_what_only_looks_like_a_url_is_refused(tmp_path, monkeypatch):
