@@ -120,7 +120,7 @@ def test_nothing_is_overwritten_unless_asked(tmp_path):
     assert "a.ply: --color asks for ['missing']" in failed.output
     assert invoke("a.ply", "--overwrite").exit_code == 0
     assert "a.ply" in layers(path)
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["a.html", "a.ply"]
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["a.html", "a.ply", "scans"]
 
 
 def test_files_need_not_agree(tmp_path):
