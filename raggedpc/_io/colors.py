@@ -30,7 +30,7 @@ def at_depth(colors: Array, dtype: DTypeLike) -> Array:
     """Colours that span uint8 or uint16. What is out of range is clipped, and NaN is black."""
     white = full_scale(colors)
     fractions = np.nan_to_num(colors.astype(np.float64)).clip(0, white) / white
-    return np.rint(fractions * np.iinfo(np.dtype(dtype)).max).astype(dtype)
+    return np.rint(fractions * (256 ** np.dtype(dtype).itemsize - 1)).astype(dtype)
 
 
 def with_8_bit_colors(scan: Scan, path: object, *, keep_exact: bool = True) -> Scan:

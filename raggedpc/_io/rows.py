@@ -204,7 +204,8 @@ class Rows:
                 line, cells = bare, before
         if not any(cells):
             return ""
-        if len(cells) != self.width and self.delimiter == "\t" and len(line.split()) == self.width:
+        may_be_aligned = self.delimiter == "\t" and '"' not in line
+        if may_be_aligned and len(cells) != self.width == len(line.split()):
             return "\t".join(line.split())  # The tabs only align the numbers.
         if len(cells) < self.width or any(cells[self.width :]):
             hint = "; a quoted cell cannot span lines" if '"' in line else ""

@@ -71,6 +71,13 @@ def test_files_that_are_refused():
     assert raggedpc.read(CASES / "eight_columns.bin", columns=list("xyz_____")).num_points == 40
 
 
+@pytest.mark.parametrize("width", [8, 12, 16])
+def test_wider_rows_are_not_taken_for_a_sweep(width, tmp_path):
+    rows = np.random.default_rng(0).random((30, width), np.float32)
+    rows[:, :3] *= 50
+    assert "columns=" in refusal(saved(tmp_path / "a.bin", rows.tobytes()))
+
+
 @pytest.mark.parametrize("name", AS_READ)
 def test_files_written_by_the_first_release_read_as_they_did(name):
     metadata, arrays = AS_READ[name]
@@ -146,6 +153,7 @@ def test_headers_of_exporters(header, tmp_path):
         ("a.txt", "//X,Y,Z\n2\n1,2,3\n", "claims 2 points, but has 1"),
         ("a.csv", "x,y,z,intensity\n1,2,3,4\n1,2,3,o\n", "line 3, column 4: 'o'"),
         ("a.csv", "x,y,z\n1,2,3,4\n1,2\n", "line 2 has 4 values"),
+        ("a.tsv", 'x\ty\tz\tk\n1\t2\t3\ta\n4\t5\t"6\tc\n', "line 3 has 3 values"),
         ("a.txt", "DSAA\n3 1\n0 1\n0 1\n0 1\n1 2 3\n", "Surfer grid"),
         ("a.asc", "north: 1\nsouth: 0\neast: 3\nwest: 0\nrows: 1\ncols: 3\n1 2 3\n", "GRASS"),
     ],
