@@ -116,7 +116,7 @@ def run(device, seed, log=print):
             is_float = _follow(world, *path).dtype.kind == "f"
             edits = (FLOAT_EDITS if is_float else INTEGER_EDITS) | (LAYOUT_EDITS if is_host else {})
             names = rng.permutation(list(edits))
-            for at, name in enumerate(names if is_host else names[:3]):
+            for at, name in enumerate(names if is_host else names[: len(FLOAT_EDITS)]):
                 edited = calls.make_world(clouds, device, folder)
                 edits[name](_follow(edited, *path), rng, device)
                 for call in quick if at else every:
