@@ -32,6 +32,7 @@ nav:
       - migrating.md
   - File formats:
       - formats/las.md
+      - formats/scanners.md
       - formats/ply-pcd.md
       - formats/text.md
       - formats/kitti.md

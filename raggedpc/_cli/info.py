@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import click
@@ -25,12 +26,14 @@ _FACTS = ("clouds", "points", "bounds", "dtype", "attributes", "crs")
 @options.inputs
 @click.option("--header-only", is_flag=True, help="Give what headers claim, and read no points.")
 @options.columns
+@options.bounds
 @options.storage_options
 @options.as_json
 def command(
     inputs: Sequence[str],
     header_only: bool,
     columns: list[str] | None,
+    bounds: options.Corners | None,
     storage_options: StorageOptions,
     as_json: bool,
 ) -> None:
@@ -39,12 +42,15 @@ def command(
     INPUTS are files, folders, globs or URLs.
     Every point is read, so a damaged file is found.
     """
+    if header_only and bounds:
+        raise click.UsageError("--bounds needs the points, which --header-only does not read")
+    facts_of = _claims if header_only else functools.partial(_measure, bounds=bounds)
     with report.errors_with_flags():
         paths = dict.fromkeys(path.absolute() for path in expand_paths(inputs, storage_options))
     entries = []
     with report.progress(len(paths)) as bar:
         for path in paths:
-            entries.append(_entry(path, columns, header_only))
+            entries.append(_entry(path, columns, facts_of))
             bar.update()
     good = [entry for entry in entries if not entry["error"]]
     totals = {
@@ -56,11 +62,11 @@ def command(
     report.finish(entries, totals, _lines(good, totals), as_json)
 
 
-def _entry(path: Location, columns: list[str] | None, header_only: bool) -> report.Entry:
+def _entry(path: Location, columns: list[str] | None, facts_of: Callable[..., Any]) -> report.Entry:
     facts, error = dict.fromkeys(_FACTS), None
     with recorded_warnings() as warnings:
         try:
-            facts.update((_claims if header_only else _measure)(path, columns))
+            facts.update(facts_of(path, columns))
         except USER_ERRORS as problem:
             error = str(problem) or type(problem).__name__
     return {"path": str(path), **facts, **report.problems(path, error, map(str, warnings))}
@@ -73,11 +79,13 @@ def _claims(path: Location, columns: list[str] | None) -> dict[str, Any]:
     return {"clouds": len(summary.counts), "points": summary.num_points, "bounds": bounds}
 
 
-def _measure(path: Location, columns: list[str] | None) -> dict[str, Any]:
+def _measure(
+    path: Location, columns: list[str] | None, bounds: options.Corners | None
+) -> dict[str, Any]:
     clouds = len(summarize(path).counts) if holds_batches(path) else 1
     facts: dict[str, Any] = {"clouds": clouds, "points": 0}
     low, high, systems = np.full(3, np.inf), np.full(3, -np.inf), list[str]()
-    for chunk in read_chunks(path, _CHUNK_POINTS, columns=columns):
+    for chunk in read_chunks(path, _CHUNK_POINTS, columns=columns, bounds=bounds):
         facts["points"] += chunk.num_points
         facts["dtype"] = str(chunk.points.dtype)
         facts["attributes"] = {

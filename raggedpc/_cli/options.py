@@ -11,12 +11,28 @@ import click
 
 from raggedpc._io import WRITE_SUFFIXES
 from raggedpc._io.storage import StorageOptions, Url, as_location
+from raggedpc._io.window import as_window
 
+Corners = list[list[float]]
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def _names(ctx: click.Context, param: click.Parameter, text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _corners(ctx: click.Context, param: click.Parameter, text: str | None) -> Corners | None:
+    if text is None:
+        return None
+    with suppress(ValueError):
+        numbers = [float(word) for word in text.split(",")]
+        corners = [numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]]
+        as_window(corners)
+        return corners
+    raise click.BadParameter(
+        "must be XMIN,YMIN,XMAX,YMAX or XMIN,YMIN,ZMIN,XMAX,YMAX,ZMAX, with no minimum above its "
+        f"maximum, got {text!r}"
+    )
 
 
 def _json_object(ctx: click.Context, param: click.Parameter, text: str | None) -> StorageOptions:
@@ -52,6 +68,12 @@ columns = click.option(
     metavar="NAME,...",
     callback=_names,
     help="Names for the columns of files that have no header. _ leaves one out.",
+)
+bounds = click.option(
+    "--bounds",
+    metavar="XMIN,YMIN,XMAX,YMAX",
+    callback=_corners,
+    help="Read only the points in this box. With six numbers, each corner also has a z.",
 )
 storage_options = click.option(
     "--storage-options",
@@ -89,6 +111,7 @@ writing = together(
         callback=_names,
         help="Load only these attributes; '' loads none.",
     ),
+    bounds,
     click.option(
         "--workers",
         type=click.IntRange(min=1),

@@ -31,6 +31,7 @@ def run(
     overwrite: bool,
     columns: list[str] | None,
     attributes: list[str] | None,
+    bounds: list[list[float]] | None,
     workers: int | None,
     scheduler: str | None,
     storage_options: StorageOptions,
@@ -46,7 +47,11 @@ def run(
         target = as_location(output, storage_options, name="--output")
         process = _destination(target, output.endswith(("/", os.sep)), file_format, relative_to)
         dataset = raggedpc.open_dataset(
-            inputs, columns=columns, attributes=attributes, storage_options=storage_options
+            inputs,
+            columns=columns,
+            attributes=attributes,
+            bounds=bounds,
+            storage_options=storage_options,
         )
         with (
             _executor(workers, scheduler) as executor,

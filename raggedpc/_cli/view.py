@@ -47,6 +47,7 @@ _CHUNK_POINTS = 1_000_000
 @click.option("--max-points", type=click.IntRange(1), default=1_000_000, help="Thin to this many.")
 @click.option("--max-clouds", type=click.IntRange(1), default=64, help="Draw the first this many.")
 @options.columns
+@options.bounds
 @options.storage_options
 @click.option("--overwrite", is_flag=True, help="Replace the page if it exists.")
 def command(
@@ -60,6 +61,7 @@ def command(
     max_points: int,
     max_clouds: int,
     columns: list[str] | None,
+    bounds: options.Corners | None,
     storage_options: StorageOptions,
     overwrite: bool,
 ) -> None:
@@ -75,7 +77,10 @@ def command(
     with _in_command_terms(), atomic_write(output, overwrite=overwrite) as stream:
         counts = [summarize(path, columns=columns).counts for path in paths]
         claimed = list(itertools.islice(itertools.chain(*counts), max_clouds))
-        clouds = _clouds(paths, counts, columns, _attributes_for(color))
+        if bounds:  # Only reading tells how many points are inside.
+            inside = itertools.islice(_clouds(paths, counts, columns, [], bounds), max_clouds)
+            claimed = [sum(chunk.num_points for chunk in chunks) for chunks in inside]
+        clouds = _clouds(paths, counts, columns, _attributes_for(color), bounds)
         shares = scene.fair_shares(claimed, max_points)
         thinned = [_thin(chunks, share) for share, chunks in zip(shares, clouds, strict=False)]
         batch = _joined([cloud for cloud, _ in thinned], color)
@@ -124,14 +129,18 @@ def _clouds(
     counts: list[tuple[int, ...]],
     columns: list[str] | None,
     attributes: list[str] | None,
+    bounds: options.Corners | None,
 ) -> Iterator[Iterable[RaggedPointCloud]]:
     """The chunks of each cloud, read only when they are asked for."""
     for path, own_counts in zip(paths, counts, strict=True):
         if len(own_counts) == 1:
-            parts = read_chunks(path, _CHUNK_POINTS, columns=columns, attributes=attributes)
+            parts = read_chunks(
+                path, _CHUNK_POINTS, columns=columns, attributes=attributes, bounds=bounds
+            )
             yield (_named(part, path.name) for part in parts)
         else:
-            for at, cloud in enumerate(raggedpc.open_dataset(path, attributes=attributes)):
+            dataset = raggedpc.open_dataset(path, attributes=attributes, bounds=bounds)
+            for at, cloud in enumerate(dataset):
                 yield [_named(cloud, file_name(cloud.metadata[0]) or f"{path.name} [{at}]")]
 
 

@@ -7,8 +7,8 @@ public through `raggedpc`. The other edges also use these private helpers:
 - `atomic_write(path, overwrite=False)`: a binary stream that appears under `path` only if the
   block ends without an error.
 - `summarize(path, columns=None)`: a `Summary` of counts, and bounds where the header has them.
-- `read_chunks(path, max_points, columns=None, attributes=None)`: the rows of `read`, as batches
-  of one cloud with at most `max_points` points each.
+- `read_chunks(path, max_points, columns=None, attributes=None, bounds=None)`: the rows of `read`,
+  as batches of one cloud with at most `max_points` points each.
 - `stream_writer(path, overwrite=False, bounds=None)`: a function that appends chunks to one
   cloud in a Parquet, LAS or LAZ file, atomically.
 - `process_files(function, inputs, output, ...)` and `process_into_file`: a function over many

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from raggedpc._basics.errors import OutOfRangeError
 from raggedpc._basics.validation import as_flag, as_integer
@@ -16,6 +17,7 @@ from raggedpc._io.paths import Paths, expand_paths
 from raggedpc._io.reading import Names, as_names, read_sources, summarize
 from raggedpc._io.scan import Array, Source
 from raggedpc._io.storage import Location, StorageOptions
+from raggedpc._io.window import Window, as_window
 from raggedpc._types.summaries import counted
 
 
@@ -24,6 +26,7 @@ def open_dataset(
     *,
     columns: Names = None,
     attributes: Names = None,
+    bounds: ArrayLike | None = None,
     storage_options: StorageOptions = None,
 ) -> Dataset:
     """List files as a dataset of clouds, and read none of them yet.
@@ -33,6 +36,8 @@ def open_dataset(
     paths : path, URL, glob, folder, or a list of these
     columns, attributes : list of str, optional
         As for `read`, and used for every file.
+    bounds : (low, high), optional
+        As for `read`. `batches` still fills its budget by the counts of whole clouds.
     storage_options : dict, optional
         For a URL: the arguments of its fsspec file system, such as `{"anon": True}`.
 
@@ -51,7 +56,13 @@ def open_dataset(
     ...     [batch.counts.tolist() for batch in dataset.batches(max_points=5)]
     [[2, 3], [4]]
     """
-    return Dataset(paths, columns=columns, attributes=attributes, storage_options=storage_options)
+    return Dataset(
+        paths,
+        columns=columns,
+        attributes=attributes,
+        bounds=bounds,
+        storage_options=storage_options,
+    )
 
 
 class Dataset:
@@ -62,18 +73,22 @@ class Dataset:
     pickles, and `torch.utils.data.DataLoader` takes it with `collate_fn=raggedpc.torch.collate`.
     """
 
+    _window: Window | None = None  # for the pickles of 0.1
+
     def __init__(
         self,
         paths: Paths,
         *,
         columns: Names = None,
         attributes: Names = None,
+        bounds: ArrayLike | None = None,
         storage_options: StorageOptions = None,
     ) -> None:
         # Absolute, as a worker may start in another folder.
         self._paths = tuple(path.absolute() for path in expand_paths(paths, storage_options))
         self._columns = as_names(columns, "columns")
         self._attributes = as_names(attributes, "attributes")
+        self._window = as_window(bounds)
         self._file_counts: dict[Location, tuple[int, ...]] = {}
 
     @property
@@ -120,6 +135,9 @@ class Dataset:
         )
         return map(self._read, self._groups([int(cloud) for cloud in order], max_points))
 
+    def _source(self, path: Location) -> Source:
+        return Source(path, self._columns, self._attributes, self._window)
+
     def _counts_in(self, path: Location) -> tuple[int, ...]:
         if path not in self._file_counts:
             self._file_counts[path] = summarize(path, columns=self._columns).counts
@@ -161,7 +179,7 @@ class Dataset:
         """Read in file order, so that each file is opened once, then restore the order asked."""
         ascending = sorted(clouds)
         parts = [
-            (Source(self._paths[file], self._columns, self._attributes), [at for _, at in places])
+            (self._source(self._paths[file]), [at for _, at in places])
             for file, places in itertools.groupby(self._locate(ascending), lambda place: place[0])
         ]
         batch = read_sources(parts)
@@ -169,8 +187,8 @@ class Dataset:
 
 
 def sources_of(inputs: Dataset | Paths, storage_options: StorageOptions = None) -> list[Source]:
-    """A dataset's files, each with the dataset's choice of columns and attributes."""
+    """A dataset's files, each with the dataset's choice of columns, attributes and bounds."""
     dataset = (
         inputs if isinstance(inputs, Dataset) else Dataset(inputs, storage_options=storage_options)
     )
-    return [Source(path, dataset._columns, dataset._attributes) for path in dataset.paths]
+    return [dataset._source(path) for path in dataset.paths]

@@ -26,7 +26,7 @@ from raggedpc._io.scan import (
     warn,
 )
 from raggedpc._io.storage import Location, PathLike, StorageOptions, as_location
-from raggedpc._io.window import as_window
+from raggedpc._io.window import Window, as_window
 
 Names = Iterable[str] | None
 # A warning about many files lists this many.
@@ -43,12 +43,13 @@ def read(
     bounds: ArrayLike | None = None,
     storage_options: StorageOptions = None,
 ) -> RaggedPointCloud:
-    """Read files into one batch: a cloud per file, and all the clouds of a Parquet file.
+    """Read files into one batch: a cloud per file, or all the clouds of a file with several.
 
-    The extension picks the format: .las, .laz, .ply, .pcd, .bin (KITTI, nuScenes), .npy,
-    .parquet, .csv, .tsv, .txt, .asc, .xyz, .pts, and the vertices of .off and .obj. Every
-    per-point field becomes an attribute, with `colors`, `normals` and `intensity` named alike in
-    all formats. Rows with a non-finite coordinate are dropped, with one warning that counts them.
+    The extension picks the format: .las, .laz, .e57, .ptx, .ply, .pcd, .bin (KITTI, nuScenes),
+    .label, .npy, .npz, .h5, .hdf5, .parquet, .feather, .arrow, .csv, .tsv, .txt, .asc, .xyz, .pts,
+    and the vertices of .off and .obj. Every per-point field becomes an attribute, with `colors`,
+    `normals` and `intensity` named alike in all formats. Rows with a non-finite coordinate are
+    dropped, with one warning that counts them.
 
     Parameters
     ----------
@@ -114,7 +115,12 @@ def joined(batches: list[RaggedPointCloud], paths: Sequence[Location]) -> Ragged
 
 
 def read_chunks(
-    path: PathLike, max_points: int, *, columns: Names = None, attributes: Names = None
+    path: PathLike,
+    max_points: int,
+    *,
+    columns: Names = None,
+    attributes: Names = None,
+    bounds: ArrayLike | Window | None = None,
 ) -> Iterator[RaggedPointCloud]:
     """The rows of `read(path)` in order, as batches of one cloud with at most `max_points` each.
 
@@ -123,7 +129,10 @@ def read_chunks(
     other formats are read whole and then cut.
     """
     source = Source(
-        as_location(path), as_names(columns, "columns"), as_names(attributes, "attributes")
+        as_location(path),
+        as_names(columns, "columns"),
+        as_names(attributes, "attributes"),
+        as_window(bounds),
     )
     return _chunks(source, as_integer(max_points, "max_points", minimum=1))
 
@@ -169,9 +178,9 @@ def _with_source(scans: Iterable[Scan], source: Source) -> Iterator[Scan]:
         yield replace(scan, metadata={"source": str(source.path), **scan.metadata})
 
 
-def _in_window(scans: Iterable[Scan], source: Source) -> list[Scan]:
-    window = source.window
-    return [scan.take(window.rows_inside(scan.points)) if window else scan for scan in scans]
+def _in_window(scans: Iterable[Scan], source: Source) -> Iterator[Scan]:
+    for scan in scans:
+        yield scan.take(source.window.rows_inside(scan.points)) if source.window else scan
 
 
 def _read_batch(source: Source, clouds: Sequence[int] | None) -> Batch:
@@ -180,15 +189,15 @@ def _read_batch(source: Source, clouds: Sequence[int] | None) -> Batch:
         return batch.take(source.window.rows_inside(batch.rows.points)) if source.window else batch
     if holds_batches(source.path):
         scans = _format_of(source.path).read_clouds(source, clouds)
-        return batch_of(_in_window(_with_source(scans, source), source))
+        return batch_of(list(_in_window(_with_source(scans, source), source)))
     scans = _scans(source, _WINDOW_POINTS if source.window else None)
-    return batch_of([join(_in_window(scans, source))])
+    return batch_of([join(list(_in_window(scans, source)))])
 
 
 def _chunks(source: Source, max_points: int) -> Iterator[RaggedPointCloud]:
     dropped = 0
     with naming(source.path):
-        for scan in _scans(source, max_points):
+        for scan in _in_window(_scans(source, max_points), source):
             for run in runs(len(scan), max_points):
                 chunk = _finite_cloud(batch_of([scan[run]]))
                 dropped += run.stop - run.start - chunk.num_points

@@ -103,20 +103,30 @@ def join(scans: Sequence[Scan]) -> Scan:
 
 
 def batch_of(clouds: Sequence[Scan]) -> Batch:
-    """A batch with a cloud for each scan."""
-    for number, cloud in enumerate(clouds):
-        if differing := sorted(cloud.attributes.keys() ^ clouds[0].attributes.keys()):
-            shared = [n for n in cloud.attributes if all(n in each.attributes for each in clouds)]
+    """A batch with a cloud for each scan. One without points has no say in the attributes."""
+    filled = {number: cloud for number, cloud in enumerate(clouds) if len(cloud)}
+    # Colours of two depths would share one array but not one scale.
+    kinds = {
+        number: {
+            name: name == "colors" and array.dtype.name for name, array in it.attributes.items()
+        }
+        for number, it in filled.items()
+    }
+    first = next(iter(kinds), 0)
+    for number, own in kinds.items():
+        if differing := sorted({name for name, _ in own.items() ^ kinds[first].items()}):
+            shared = [n for n in own if all(each.get(n) == own[n] for each in kinds.values())]
             raise ValueError(
-                f"clouds 0 and {number} differ in the attributes {differing}; pass "
+                f"clouds {first} and {number} differ in the attributes {differing}; pass "
                 f"attributes={shared} to load what all share"
             )
-    rows = join(clouds) if clouds else Scan(np.empty((0, 3)), {})
+    rows = join([*filled.values()] or clouds[:1]) if clouds else Scan(np.empty((0, 3)), {})
     return Batch(rows, np.cumsum([0, *map(len, clouds)]), [cloud.metadata for cloud in clouds])
 
 
 def _concatenate(parts: Sequence[Array]) -> Array:
-    if {part.dtype.name for part in parts} == {"int64", "uint64"} and min(map(np.min, parts)) >= 0:
+    is_mixed = {part.dtype.name for part in parts} == {"int64", "uint64"}
+    if is_mixed and all(part.min(initial=0) == 0 for part in parts):
         parts = [part.astype(np.uint64) for part in parts]  # NumPy would round both to float64.
     return np.concatenate(parts)
 

@@ -32,9 +32,9 @@ class Window:
         return not any(end < first or last < start for start, end, first, last in axes)
 
 
-def as_window(bounds: ArrayLike | None) -> Window | None:
-    if bounds is None:
-        return None
+def as_window(bounds: ArrayLike | Window | None) -> Window | None:
+    if bounds is None or isinstance(bounds, Window):
+        return bounds
     wanted = "bounds must be (low, high), two corners of (x, y) or of (x, y, z)"
     try:
         corners = np.array([to_host(corner) for corner in bounds])  # type: ignore[union-attr]

@@ -105,7 +105,11 @@ def load(dataset: Dataset, workers: Workers, folder: Location) -> Survey:
 
 def _load_file(source: Source, folder: Location) -> list[_Loaded]:
     chunks = read_chunks(
-        source.path, _CHUNK_POINTS, columns=source.columns, attributes=source.attributes
+        source.path,
+        _CHUNK_POINTS,
+        columns=source.columns,
+        attributes=source.attributes,
+        bounds=source.window,
     )
     return [_store_block(batch, source.path, folder) for batch in _in_blocks(chunks)]
 

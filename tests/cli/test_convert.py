@@ -126,3 +126,16 @@ def test_a_terminal_gets_a_progress_bar():
     assert b"0/3" in os.read(reader, 4096)
     os.close(reader)
     os.close(terminal)
+
+
+def test_bounds_cut_each_file_and_count_when_resuming():
+    raggedpc.write("a.las", raggedpc.RaggedPointCloud([[-5, 0, 0], [1, 1, 1], [2, 2, 9]]))
+    assert report("convert a.las -o out --bounds -5,0,1,inf")["totals"]["points_out"] == 2
+    assert statuses("convert a.las -o out --bounds -5,0,1,inf") == ["skipped"]
+    assert statuses("convert a.las -o out --bounds 0,0,5,9,9,9 --overwrite") == ["written"]
+    assert raggedpc.read("out").points.tolist() == [[2, 2, 9]]
+    assert statuses("convert a.las -o out --overwrite") == ["written"]
+    assert report("info a.las --bounds 0,0,9,9")["totals"]["points"] == 2
+    assert "2 points" in invoke("view a.las --bounds 0,0,9,9").stdout
+    for bad in ("1,2,3", "0,0,1,x", "2,0,1,1"):
+        assert "XMIN,YMIN,XMAX,YMAX" in invoke(f"convert a.las -o out --bounds {bad}", 2).stderr

@@ -13,7 +13,7 @@ import pytest
 import raggedpc
 from raggedpc import _io
 from tests import scans
-from tests.io.support import assert_same, cloud, needs_io_extra, refusal, round_trip, saved
+from tests.io.support import assert_same, cloud, needs_io_extra, round_trip, saved
 
 laspy = pytest.importorskip("laspy")
 pytestmark = [needs_io_extra, pytest.mark.filterwarnings("error")]
@@ -235,6 +235,8 @@ def test_wave_packets_are_kept_or_refused(tmp_path):
     assert written(tmp_path / "a.las", pc).points.array.tobytes() == original.points.array.tobytes()
     one = written(tmp_path / "a.laz", pc.select(pc.attributes["scanner_channel"] == 1))
     assert one.points.array.tobytes() == original.points.array[1::2].tobytes()
+    unused = las_file(tmp_path / "b.las", 10, scanner_channel=[0, 3, 1])
+    written(tmp_path / "b.laz", raggedpc.read(unused))
 
 
 @pytest.mark.parametrize("point_format", [4, 5])
@@ -272,10 +274,12 @@ for name in sys.argv[1:]:
     assert not list(tmp_path.iterdir())
 
 
-def test_a_record_that_runs_into_the_points_is_refused(tmp_path):
+def test_a_record_that_overstates_its_length_loses_no_point(tmp_path):
     data = bytearray((DATA / "latin1_label.las").read_bytes())
     struct.pack_into("<H", data, 247, 50)
-    assert "record" in refusal(saved(tmp_path / "a.las", bytes(data)))
+    pc = raggedpc.read(saved(tmp_path / "a.las", bytes(data)))
+    assert_same(pc, raggedpc.read(DATA / "latin1_label.las"))
+    assert written(tmp_path / "b.las", pc).vlrs[0].record_data == b"1234"
 
 
 @suffixes

@@ -69,6 +69,13 @@ def test_any_form_of_a_system_is_written_validly(crs, old, tmp_path):
     assert same(header.parse_crs(), "EPSG:26910" if not has_wkt and "+" in str(crs) else crs)
 
 
+def test_parquet_stores_a_pyproj_system_as_wkt(tmp_path):
+    assert (
+        round_trip(tmp_path / "a.parquet", with_crs(cloud(), UTM)).metadata[0]["crs"]
+        == UTM.to_wkt()
+    )
+
+
 def test_a_label_is_not_stored_and_takes_the_old_system_away(tmp_path):
     pc = with_crs(raggedpc.read(DATA / "epsg.las"), "site grid")
     with pytest.warns(UserWarning, match=r"cannot hold the metadata \['crs'\]"):

@@ -32,6 +32,8 @@ class ResumeRecord:
             "columns": source.columns,
             "attributes": source.attributes,
             "recipe": recipe,
+            # As text, since JSON has no infinity.
+            "bounds": source.window and str([source.window.low, source.window.high]),
         }
         self._origin = json.loads(json.dumps(origin))  # With lists for tuples, as when stored.
 
@@ -92,6 +94,8 @@ class ResumeRecord:
             return "was made with other steps"
         if any(stored[choice] != origin[choice] for choice in ("columns", "attributes")):
             return "was made with other columns or attributes"
+        if stored.get("bounds") != origin["bounds"]:
+            return "was made with other bounds"
         counts = (stored["points_in"], stored["points_out"])
         return Outcome(
             job.source.path, job.output, "skipped", *counts, warnings=(*stored["warnings"],)

@@ -37,11 +37,13 @@ _MODULES = {
 # none of the above.
 _SECOND_CHOICES = {
     ".arrow": "feather",
+    ".e57": "scanners.e57",
     ".feather": "feather",
     ".h5": "arrays.hdf5",
     ".hdf5": "arrays.hdf5",
     ".label": "semantic_kitti",
     ".npz": "arrays.npz",
+    ".ptx": "scanners.ptx",
 }
 
 FIRST_CHOICE_SUFFIXES = tuple(_MODULES)
@@ -49,7 +51,7 @@ WRITE_SUFFIXES = tuple(suffix for suffix in _MODULES if suffix not in (".obj", "
 _MODULES |= _SECOND_CHOICES
 READ_SUFFIXES = tuple(sorted(_MODULES))
 STREAM_SUFFIXES = (".las", ".laz", ".parquet")
-_BATCH_SUFFIXES = (".h5", ".hdf5", ".npy", ".npz", ".parquet")
+_BATCH_SUFFIXES = (".e57", ".h5", ".hdf5", ".npy", ".npz", ".parquet", ".ptx")
 
 
 def format_of(path: Location, suffixes: tuple[str, ...] = READ_SUFFIXES) -> ModuleType:

@@ -82,7 +82,12 @@ def _read_records(
     stream: BinaryIO, layout: struct.Struct, count: int, position: int, end: int
 ) -> Iterator[Record]:
     for _ in range(count):
+        room = end - position - layout.size
+        # Some writers overstate the number of records or the last one's length. No point is lost.
+        if layout is _RECORD and room < 0:
+            return
         user_id, record_id, length, description = unpack_at(stream, position, layout)
+        length = min(length, room) if layout is _RECORD else length
         position += layout.size + length
         records.check_fits(position, 1, end, "bytes up to the end of a record")
         if (decode(user_id), record_id) not in _NOT_LOADED:

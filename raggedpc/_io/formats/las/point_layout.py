@@ -134,7 +134,7 @@ class Planner:
         of_format = standard_fields.of_format
         own, wanted = of_format(self._own_format), set(self._fields.values())
         if "wavepacket_index" not in wanted:
-            wanted -= of_format(9).keys() - of_format(6).keys()
+            wanted -= standard_fields.wave_packet()
         wanted = (wanted | own.keys()) - {DEGREES, "scan_angle"}
         is_wide = self._own_format >= FIRST_WIDE_FORMAT or any(
             self.span_of(name).high > field.max

@@ -38,6 +38,10 @@ def widest() -> Mapping[str, Any]:
     return {**of_format(5), **of_format(10)}
 
 
+def wave_packet() -> set[str]:
+    return of_format(9).keys() - of_format(6).keys()
+
+
 def find_fields(names: Iterable[str]) -> dict[str, str]:
     """The field that each name means: its own, or one that it spells as PDAL or CloudCompare do."""
     names = list(names)

@@ -11,7 +11,7 @@ import numpy as np
 
 from raggedpc._basics.errors import require
 from raggedpc._io import fields
-from raggedpc._io.formats.las import laz, library, metadata, point_layout
+from raggedpc._io.formats.las import laz, library, metadata, point_layout, standard_fields
 from raggedpc._io.formats.las.point_layout import Columns, Planner, PointLayout
 from raggedpc._io.scan import Array, Scan, runs, warn
 from raggedpc._io.storage import Location
@@ -79,7 +79,9 @@ class Writer:
 
     def _plan(self, columns: Columns) -> PointLayout:
         layout, channels = self._planner.see(columns), self._planner.span_of("scanner_channel")
-        has_waves = layout.point_format in _WIDE_WAVE_FORMATS
+        has_waves = layout.point_format in _WIDE_WAVE_FORMATS and not all(
+            self._planner.span_of(name).is_within(0, 0) for name in standard_fields.wave_packet()
+        )
         if self._is_compressed and has_waves and channels.low < channels.high:
             raise ValueError(
                 "lazrs would change the wave packets of a cloud with several scanner channels; "

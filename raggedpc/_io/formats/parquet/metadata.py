@@ -40,6 +40,8 @@ def _encode(value: Any) -> Any:
             return value
         case os.PathLike():
             return _encode(os.fspath(value))
+        case _ if hasattr(value, "to_wkt"):  # a reference system, as of pyproj
+            return str(value.to_wkt())
         case bytes():
             return {"$bytes": _base64(value)}
         case list():
