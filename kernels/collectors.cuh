@@ -178,7 +178,6 @@ struct LongRow {
     }
     if (is_accepted) entering[new_before] = pair;
     const i64 old_before = is_accepted ? count_before(*this, filled, pair) : filled;
-    __syncwarp();
     make_room(warp_min(old_before), __popc(accepted));
     if (is_accepted) store(old_before + new_before, pair);
     __syncwarp();
@@ -186,14 +185,14 @@ struct LongRow {
     if (filled == length) bound = (*this)[length - 1];
   }
 
-  // Moves the pairs from slot `first` on towards the end, last first, so none is overwritten.
+  // Moves the pairs from slot `first` on towards the end, last first, so none is overwritten. Its one
+  // barrier also ends all earlier reads of the row. Where nothing moves, only unread slots change.
   __device__ void make_room(i64 first, int num_entering) {
     for (i64 end = filled; end > first; end -= WARP_SIZE) {
       const i64 slot = end - WARP_SIZE + lane_index();
       const Rank<Real> pair = (*this)[greater(slot, first)];
       __syncwarp();
       if (slot >= first) store(slot + count_before(entering, num_entering, pair), pair);
-      __syncwarp();
     }
   }
 };

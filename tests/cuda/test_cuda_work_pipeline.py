@@ -37,6 +37,12 @@ def costs_of(emulated, name, shape, *sizes):
     return [cost_of(emulated, OPERATIONS[name], cloud_of(emulated, shape, size)) for size in sizes]
 
 
+def cost_of_outermost(emulated, shape, size):
+    points = shape.make(size).points
+    queries = emulated.array(points[np.argsort(np.abs(points).max(axis=1))[-SMALL:]])
+    return cost_of(emulated, emulated.cloud([points]).knn, 16, queries=queries, index_dtype="int32")
+
+
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_launches_and_waits_do_not_grow_with_the_clouds(emulated, name):
     few, many = costs_of(emulated, name, hostile.TINY_CLOUDS, 8, 2_000)
@@ -48,8 +54,11 @@ def test_launches_and_waits_do_not_grow_with_the_clouds(emulated, name):
 def test_knn_costs_linear_work_in_bounded_threads(emulated, shape):
     small, large = costs_of(emulated, "knn", shape, SMALL, LARGE)
     assert_linear(small, large)
-    assert_bounded_threads(small, large)
     assert large.peak_bytes <= MAX_BYTES_PER_POINT * LARGE
+    if shape in (hostile.FAR_OUTLIER, hostile.DENSE_CORE):
+        # Their busiest queries lie far out and enter a dozen nodes of 1,024 points. SMALL has two.
+        small, large = large, cost_of_outermost(emulated, shape, 10 * LARGE)
+    assert_bounded_threads(small, large)
 
 
 @each_shape

@@ -9,6 +9,8 @@ Nothing is compiled for it: the running kernel passes over the barrier. A barrie
 misses is needless, or lacks a test.
 """
 
+import faulthandler
+import os
 import re
 import sys
 
@@ -54,14 +56,21 @@ class Remover:
         self.unreached -= {site[0] for site in sites}
         self.escaped |= set(sites.values()) - self.caught.keys()
         for barrier in sorted(self.escaped & set(sites.values())):
-            self._device.removed_barriers = {site for site in sites if sites[site] == barrier}
-            try:
-                if not passes():
-                    self.escaped.remove(barrier)
-                    self.caught[barrier] = name
-                    print(f"{barrier:45} is missed by {name}", flush=True)
-            finally:
-                self._device.removed_barriers = set()
+            if not self._passes_without({site for site in sites if sites[site] == barrier}, passes):
+                self.escaped.remove(barrier)
+                self.caught[barrier] = name
+                print(f"{barrier:45} is missed by {name}", flush=True)
+
+    def _passes_without(self, sites, passes):
+        """In a child, since a kernel that reads an index too early may crash its process."""
+        if child := os.fork():
+            return os.waitpid(child, 0)[1] == 0
+        try:
+            faulthandler.disable()
+            self._device._process, self._device.removed_barriers = os.getpid(), sites
+            os._exit(int(not passes()))
+        finally:
+            os._exit(1)
 
     def pytest_runtestloop(self, session):
         first = tuple(selected_tests())
