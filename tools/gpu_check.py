@@ -22,7 +22,8 @@ from typing import IO, Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 TOTAL_SECONDS = 470  # Leaves ten seconds of the eight minutes for starting and reporting.
-PYTEST_ARGUMENTS = ("-q", "-m", "cuda", "-p", "no:cacheprovider")
+# A file that cannot be imported fails the stage, and must not keep the other tests from running.
+PYTEST_ARGUMENTS = ("-q", "-m", "cuda", "-p", "no:cacheprovider", "--continue-on-collection-errors")
 # The tests compile several hundred kernels, which a process does on one core.
 MAX_TEST_PROCESSES = 8
 SMOKE_TESTS = [
@@ -101,7 +102,7 @@ def describe_machine(on_host: bool) -> dict[str, Any]:
     return {
         "device": properties["name"].decode(),
         "is_gpu": not on_host,
-        "architecture": f"sm_{properties['major']}{properties['minor']}",
+        "compiled_for": f"sm_{properties['major']}{properties['minor']}",
         "date": datetime.date.today().isoformat(),
         "commit": commit(),
         "versions": {
@@ -198,9 +199,10 @@ def plan(record: Path, on_host: bool) -> list[Stage]:
         benchmark = ["tests.ptx", *benchmark, "--scale", str(HOST_SCALE)]
         tests = shared_pytest(HOST_SCALE, *pytest)[:1]
     sanitizer = None if on_host else find_sanitizer()
+    patience = 3 if on_host else 1  # There each kernel is also built with g++.
     return [
-        Stage("smoke test", smoke, 0, max_seconds=60),
-        Stage("benchmarks", [[sys.executable, "-m", *benchmark]], 0, max_seconds=150),
+        Stage("smoke test", smoke, 0, max_seconds=60 * patience),
+        Stage("benchmarks", [[sys.executable, "-m", *benchmark]], 0, max_seconds=150 * patience),
         Stage(f"1 in {HOST_SCALE} tests" if on_host else "tests", tests, 0),
         *(sanitizer_stages(sanitizer) if sanitizer else []),
     ]

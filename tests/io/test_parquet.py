@@ -4,6 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+pytest.importorskip("cachetools")
+
 import raggedpc
 from raggedpc import _io
 from raggedpc._io.formats.parquet import writing

@@ -5,6 +5,9 @@ import os
 
 import numpy as np
 import pytest
+
+pytest.importorskip("cachetools")
+
 from cachetools import LRUCache
 
 import raggedpc
