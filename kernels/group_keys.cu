@@ -1,4 +1,4 @@
-// Where runs of equal keys start.
+// Packing keys, and where runs of equal keys start.
 #include "common.cuh"
 
 // A thread owns one position of `order`, or the one past its end, and its flag in `starts`. It
@@ -18,4 +18,11 @@ __global__ void mark_starts(const Key* __restrict__ keys, i64 num_keys,
     differs |= own != previous;
   }
   if (thread_index() <= total) starts[thread_index()] = differs;
+}
+
+// A thread owns one word, and puts its field above the bits that are in use.
+__global__ void pack_field(const u64* __restrict__ field, i64 used_bits, i64 total,
+                           u64* __restrict__ words) {
+  const i64 index = thread_index();
+  if (index < total) words[index] |= field[index] << used_bits;
 }

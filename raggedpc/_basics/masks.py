@@ -7,7 +7,7 @@ of int64 come compiled.
 
 import numpy as np
 
-from raggedpc._basics.devices import Array, is_cuda
+from raggedpc._basics.devices import Array, is_cuda, namespace
 
 
 def any_true(mask: Array) -> bool:
@@ -25,3 +25,14 @@ def all_true(mask: Array) -> bool:
 def count_true(mask: Array) -> Array:
     """A scalar, which stays on the mask's device."""
     return mask.astype(np.int64).sum() if is_cuda(mask) else np.int64(np.count_nonzero(mask))
+
+
+def true_positions(mask: Array) -> Array:
+    """As `flatnonzero` of a flat mask. CuPy's own compiles other kernels past 512 entries."""
+    if not is_cuda(mask):
+        return np.flatnonzero(mask)
+    xp = namespace(mask)
+    seen = xp.cumsum(mask, dtype=np.int32 if len(mask) < 2**31 else np.int64)
+    return xp.searchsorted(
+        seen, xp.arange(int(seen[-1]) if len(seen) else 0, dtype=seen.dtype), "right"
+    )

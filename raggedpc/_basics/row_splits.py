@@ -16,7 +16,7 @@ from raggedpc._basics.devices import (
     on_own_device,
     to_host,
 )
-from raggedpc._basics.masks import any_true
+from raggedpc._basics.masks import any_true, true_positions
 from raggedpc._basics.memory import require_room_for_copies
 from raggedpc._basics.validation import as_integers, require_flat, require_in_range
 
@@ -157,7 +157,7 @@ def as_picks(key: ArrayLike, name: str, size: int, device: str, *, negative: boo
         if picks.dtype == np.bool_:
             if len(picks) != size:
                 raise ValueError(f"{name} as a mask must have {size} entries, got {len(picks)}")
-            return xp.flatnonzero(picks)
+            return true_positions(picks)
         picks = as_integers(picks, name)
         require_in_range(picks, name, size, start=-size if negative else 0)
         return xp.where(picks < 0, picks + size, picks) if negative else picks

@@ -3,7 +3,7 @@
 import numpy as np
 
 from raggedpc._basics.devices import Array, ArrayLike, namespace
-from raggedpc._basics.masks import all_true
+from raggedpc._basics.masks import all_true, true_positions
 from raggedpc._basics.priorities import as_seed, default_priorities
 from raggedpc._basics.row_splits import counts_from_splits, positions_in_rows, spread
 from raggedpc._ops.group_keys import group_keys
@@ -29,7 +29,7 @@ def random_mask(points: RaggedArray, num_samples: ArrayLike, seed: int) -> Array
     for margin in (_MARGIN, np.inf):
         keep, doubtful = _presort(keys, sizes, points, margin)
         splits = xp.searchsorted(doubtful, row_splits)
-        missing = sizes - counts_from_splits(xp.searchsorted(xp.flatnonzero(keep), row_splits))
+        missing = sizes - counts_from_splits(xp.searchsorted(true_positions(keep), row_splits))
         if all_true((missing >= 0) & (missing <= counts_from_splits(splits))):
             break
     order, total = group_keys(keys[doubtful][None], splits).indices, len(doubtful)
@@ -44,4 +44,4 @@ def _presort(keys: Array, sizes: Array, points: RaggedArray, margin: float) -> t
     cuts, slack = (sizes / counts - 0.5) * 2.0**64, margin * 2.0**64 / xp.sqrt(counts)
     rounded = keys.astype(np.float64)
     below = rounded < per_point(cuts - slack, points)
-    return below, xp.flatnonzero(~below & (rounded <= per_point(cuts + slack, points)))
+    return below, true_positions(~below & (rounded <= per_point(cuts + slack, points)))

@@ -14,6 +14,7 @@ from raggedpc._basics.waits import read_sizes, spare_words
 KEYS = (np.uint32, np.uint64)
 
 _mark_starts = Kernel("group_keys.cu", "mark_starts", KEYS)
+_pack_field = Kernel("group_keys.cu", "pack_field")
 
 
 def group_keys(keys: Array, row_splits: Array) -> Groups:
@@ -74,8 +75,7 @@ def _packed(fields: Iterator[tuple[Array, int]]) -> Iterator[Array]:
     words, used = None, 0
     for field, width in fields:
         if words is not None and used + width <= 64:
-            field <<= np.uint64(used)
-            words |= field
+            _pack_field(field, used, len(words), words, threads=len(words))
             used += width
             continue
         if words is not None:
