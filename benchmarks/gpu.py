@@ -1,7 +1,7 @@
 """The CUDA path beside CuPy's KD-tree and PyTorch: python -m benchmarks.gpu.
 
-The exit status is 1 without a GPU, or if an answer of ours differs from the CPU path's. A missed
-target, or a peer that cannot run or gives another answer, is reported without failing.
+The exit status is 1 without a GPU, or if a call of ours fails or differs from the CPU path. A
+missed target, or a peer that cannot run or gives another answer, is reported without failing.
 """
 
 from __future__ import annotations
@@ -135,29 +135,37 @@ def race(baseline: Baseline, workload: Workload, counts: NDArray[Any], ours: flo
         expect(disputed <= _PEER_ROUNDING * counts.sum(), f"row lengths differ by {disputed:,}")
         seconds = best_seconds(call)
     except Exception as error:  # not installed, built without CUDA, out of memory, or wrong
-        reason = str(error).partition("\n")[0]
-        return f"not measured ({type(error).__name__}: {reason})"
+        return f"not measured ({_brief(error)})"
     return f"{tables.duration(seconds)} ({seconds / ours:.1f}x)" if ours else _NOT_TIMED
 
 
 def measure(case: Case, bandwidth: float) -> dict[str, Any]:
-    """A row of the record. A wrong answer gets no time."""
-    call, expected = case.call_on("cuda:0"), case.call_on("cpu")()
-    ours, arrays = call(), {name: getattr(expected, name) for name in case.outputs}
-    wrong = [n for n in arrays if not np.array_equal(getattr(ours, n).get(), arrays[n])]
-    seconds = math.nan if wrong else best_seconds(call)
+    """A row of the record. A wrong answer gets no time, and no failure stops the other cases."""
+    row: dict[str, Any] = {"case": case.name, "target_seconds": case.target, "peers": []}
+    row |= {"result": "", "failure": None, "seconds": None, "share_of_copy_bandwidth": None}
+    try:
+        call, expected = case.call_on("cuda:0"), case.call_on("cpu")()
+        ours, arrays = call(), {name: getattr(expected, name) for name in case.outputs}
+        for name, array in arrays.items():
+            is_equal = np.array_equal(getattr(ours, name).get(), array)
+            expect(is_equal, f"its {name} are not the CPU path's")
+        seconds = best_seconds(call)
+    except Exception as error:
+        return row | {"failure": _brief(error)}
+    indices = arrays.get("indices")
+    row["result"] = (
+        f"{len(arrays['points']):,} points" if indices is None else f"{indices.size:,} indices"
+    )
+    if math.isnan(seconds):
+        return row
     # Input and output, each moved once: the least that any method must move.
     useful_bytes = case.workload.points.nbytes + sum(array.nbytes for array in arrays.values())
-    is_timed = not math.isnan(seconds)
-    return {
-        "case": case.name,
-        "result": f"{len(arrays[case.outputs[0]]):,} {case.outputs[0]}",
-        "wrong": wrong,
-        "seconds": seconds if is_timed else None,
-        "target_seconds": case.target,
-        "share_of_copy_bandwidth": useful_bytes / seconds / bandwidth if is_timed else None,
-        "peers": [],
-    }
+    return row | {"seconds": seconds, "share_of_copy_bandwidth": useful_bytes / seconds / bandwidth}
+
+
+def _brief(error: Exception) -> str:
+    reason = str(error).partition("\n")[0]
+    return f"{type(error).__name__}: {reason}"
 
 
 def uniform(scale: int) -> Workload:
@@ -208,13 +216,13 @@ def cases(scale: int) -> Iterator[Case]:
     yield Case(small, "knn", (16,), pairs)
     yield Case(small, "farthest_point_sample", (96,), points)
     yield Case(street, "farthest_point_sample", (max(4096 // scale, 1),), points)
-    yield Case(street, "roi_pool", (cars_on(street), 512), ("counts", "indices", "points"))
+    yield Case(street, "roi_pool", (cars_on(street), 512), ("indices", "counts", "points"))
     yield Case(street, "voxel_downsample", (0.1,), points)
 
 
 def _time_cell(row: dict[str, Any]) -> str:
-    if row["wrong"]:
-        return f"WRONG: its {' and '.join(row['wrong'])} are not the CPU path's"
+    if row["failure"]:
+        return f"FAILED ({row['failure']})"
     return tables.duration(row["seconds"]) if row["seconds"] else _NOT_TIMED
 
 
@@ -265,7 +273,7 @@ def run(scale: int, record: Path | None) -> list[dict[str, Any]]:
         report(f"{case.name}: {_time_cell(rows[-1])}")
     baselines = {"cupyx KDTree": kdtree_baseline, "PyTorch cdist": torch_baseline}
     for case, row in zip(all_cases, rows, strict=True):
-        if case.method == "radius_search":
+        if case.method == "radius_search" and not row["failure"]:
             counts = case.call_on("cpu")().counts
             for name, peer in baselines.items():
                 row["peers"].append(f"{name} {race(peer, case.workload, counts, row['seconds'])}")
@@ -293,8 +301,8 @@ def main(arguments: list[str] | None = None) -> None:
     print(f"{device}, CuPy {cupy.__version__}", flush=True)
     rows = run(options.scale, options.record)
     print(f"\n{table(rows)}")
-    if any(row["wrong"] for row in rows):
-        sys.exit("An answer of the CUDA path is not the CPU path's.")
+    if failed := sum(bool(row["failure"]) for row in rows):
+        sys.exit(f"{failed} cases failed.")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from benchmarks import gpu as benchmark
 
 SCRIPT = Path(__file__).parents[2] / "tools" / "gpu_check.py"
 gpu_check = runpy.run_path(str(SCRIPT))
-BARE_PACKAGES = ("cupy-cuda13x", "numpy", "scipy", "numba", "pytest", "hypothesis")
+BARE_PACKAGES = ("cupy-cuda13x", "numpy", "scipy", "numba", "psutil", "pytest", "hypothesis")
 
 
 def test_without_a_gpu_it_fails_and_says_why():
@@ -130,9 +130,7 @@ def test_the_benchmark_reaches_its_table(emulated, monkeypatch, capsys, tmp_path
     assert "not measured" not in output
 
 
-def test_a_figure_outlives_a_later_failure_and_a_wrong_answer_gets_none(
-    emulated, monkeypatch, tmp_path
-):
+def test_a_wrong_answer_or_an_error_gets_no_time_and_stops_nothing(emulated, monkeypatch, tmp_path):
     cube = benchmark.uniform(4096)
     case = benchmark.Case(cube, "knn", (2,), ("indices",))
 
@@ -141,18 +139,26 @@ def test_a_figure_outlives_a_later_failure_and_a_wrong_answer_gets_none(
             return case._replace(arguments=(2 if device == "cpu" else 3,)).call_on(device)
 
     monkeypatch.setattr(
-        benchmark, "cases", lambda _: [case, Wrong(*case), case._replace(method="?")]
+        benchmark, "cases", lambda _: [Wrong(*case), case._replace(method="?"), case]
     )
     record = tmp_path / "record.json"
-    with pytest.raises(AttributeError), raggedpc.use_backend("numpy"):
-        benchmark.run(4096, record)
-    right, wrong = json.loads(record.read_text())["benchmarks"]
+    with pytest.raises(SystemExit, match="2 cases failed"), raggedpc.use_backend("numpy"):
+        benchmark.main(["--scale", "4096", "--record", str(record)])
+    wrong, broken, right = json.loads(record.read_text())["benchmarks"]
     assert right["seconds"] > 0
-    assert (wrong["wrong"], wrong["seconds"]) == (["indices"], None)
+    assert wrong["seconds"] is broken["seconds"] is right["failure"] is None
+    assert "indices are not the CPU path's" in wrong["failure"]
+    assert "AttributeError" in broken["failure"]
 
 
 def test_the_page_is_made_from_a_record():
-    row = {"case": "knn", "result": "8 indices", "wrong": [], "peers": [], "target_seconds": 3e-3}
+    row = {
+        "case": "knn",
+        "result": "8 indices",
+        "failure": None,
+        "peers": [],
+        "target_seconds": 3e-3,
+    }
     record = {
         "device": "Some GPU",
         "date": "2000-01-02",

@@ -9,8 +9,8 @@ import pytest
 from tests import ptx
 
 RUNS = {
-    "every operation and kernel": "tests.ptx.selection "
-    "--deselect=tests/cuda/test_operations.py::test_other_sizes_compile_nothing",
+    "every operation and kernel": "tests.ptx.selection",
+    "limits": "pytest -q --ptx tests/cuda/test_limits.py",
     "planted faults": "pytest -q --ptx tests/cuda/test_ptx_faults.py",
     "demo": "pytest -q --ptx -m ptx tests/cli/test_demo.py",
 }
