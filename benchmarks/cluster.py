@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks._open3d import legacy_cloud, open3d_peers, tensor_cloud
-from benchmarks.harness import Bench, Call, Peer, Workload, expect
+from benchmarks.harness import Bench, Call, Peer, Workload, expect, hostile
 
 TARGET = 3.0
 MIN_POINTS = 10
@@ -17,6 +17,11 @@ _ON_THE_BOUNDARY = 1e-3  # the share of points that a pair at the very radius ma
 
 def _cluster(workload: Workload) -> Call:
     return partial(workload.batch.cluster, workload.radius, min_points=MIN_POINTS)
+
+
+def _cluster_of_most(workload: Workload) -> Call:
+    min_points = len(workload.points) * 4 // 5
+    return partial(workload.batch.cluster, workload.radius, min_points=min_points)
 
 
 def _filter(workload: Workload) -> Call:
@@ -68,3 +73,4 @@ def run(bench: Bench) -> None:
             bench.scaling(name, _cluster(workload))
             bench.outlier(workload, _cluster)
     bench.growth(_cluster)
+    bench.growth(_cluster_of_most, [hostile.BORDER_CROWDS])

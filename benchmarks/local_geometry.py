@@ -22,6 +22,10 @@ def _by_k(workload: Workload) -> Call:
     return partial(workload.batch.estimate_normals, k=K)
 
 
+def _by_huge_k(workload: Workload) -> Call:
+    return partial(workload.batch.estimate_normals, k=10**9)
+
+
 def _by_radius(workload: Workload) -> Call:
     return partial(workload.batch.estimate_normals, radius=workload.radius)
 
@@ -57,5 +61,6 @@ def run(bench: Bench) -> None:
                 named.scaling(workload.name, call)
                 named.outlier(workload, ours)
     by_k.growth(_by_k, shrink=2)
+    bench.named("estimate_normals, k above every cloud").growth(_by_huge_k, [hostile.TINY_CLOUDS])
     by_radius.growth(_by_radius, _LINEAR_BY_RADIUS)
     by_radius.growth(_by_radius, [hostile.DENSE_CORE], shrink=10, twin_shrink=40)

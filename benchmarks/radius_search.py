@@ -21,6 +21,7 @@ from benchmarks.harness import (
 
 TARGET = 6.0
 _CAP = 16
+_CHUNK_PAIRS = 50_000
 _NAPF_LEAF_SIZES = (24, 64)  # both beat its default of 10; which one wins depends on the density
 _NAPF_ROW_STRIDE = 32  # its rows reach Python one integer at a time, too slowly to read them all
 _ROUNDING_ULPS = 8  # of a squared distance: a few operations, fused or in another order
@@ -32,6 +33,22 @@ def _search(workload: Workload, **options: Any) -> Call:
 
 def _count(workload: Workload) -> Call:
     return partial(workload.batch.count_neighbors, workload.radius)
+
+
+def _chunks(workload: Workload) -> Call:
+    search = partial(workload.batch.iter_radius_search, workload.radius, max_pairs=_CHUNK_PAIRS)
+    return lambda: [len(chunk.indices) for chunk in search()]
+
+
+def _count_narrow_and_wide(workload: Workload) -> Call:
+    radii = np.resize([1e-3, 1e3], len(workload.points)) * workload.radius
+    return partial(workload.batch.count_neighbors, radii)
+
+
+def _search_one_wide(workload: Workload) -> Call:
+    radii = np.full(len(workload.points), workload.radius)
+    radii[0] *= 1e6
+    return partial(workload.batch.radius_search, radii, index_dtype="int32")
 
 
 def _expect_same_row(workload: Workload, ours: Any, query: int, theirs: NDArray[Any]) -> None:
@@ -115,5 +132,9 @@ def run(bench: Bench) -> None:
     bench.growth(_search, hostile.SPARSE)
     bench.growth(_search, [hostile.DENSE_CORE], shrink=10)  # its output is quadratic
     bench.named("count_neighbors").growth(_count, hostile.CROWDED)
+    bench.named("iter_radius_search").growth(_chunks, [hostile.SHUFFLED])
+    mixed = bench.named("count_neighbors, radii that differ")
+    mixed.growth(_count_narrow_and_wide, [hostile.SHUFFLED, hostile.ALL_IN_RADIUS], shrink=2)
+    bench.named("radius_search, one wide radius").growth(_search_one_wide, [hostile.SHUFFLED])
     capped = partial(_search, max_neighbors=_CAP)
     bench.named(f"radius_search, {_CAP} nearest").growth(capped, hostile.CROWDED)

@@ -59,6 +59,11 @@ def _line(_: np.random.Generator, size: int) -> NDArray[Any]:
     return np.outer(np.arange(size), [0.75, 0, 0])
 
 
+def _three_crowds(_: np.random.Generator, size: int) -> NDArray[Any]:
+    """The middle crowd reaches both others, which do not reach each other."""
+    return np.outer(np.arange(size) % 3, [1, 0, 0])
+
+
 FAR_OUTLIER = Shape("far outlier", _with_outlier)
 TINY_CLOUDS = Shape("clouds of 4 points", lambda rng, n: 2 * rng.random((n, 3)), _tiny_splits)
 HUGE_AMONG_TINY = Shape("one huge cloud among tiny ones", _uniform, _lopsided_splits)
@@ -66,6 +71,8 @@ EQUAL_POINTS = Shape("equal points", lambda _, n: np.ones((n, 3)), full_size=1_0
 DENSE_CORE = Shape("dense core, heavy tail", _core_and_tail)
 ALL_IN_RADIUS = Shape("radius covers everything", lambda rng, n: 0.5 * rng.random((n, 3)))
 PRIORITY_LINE = Shape("priorities along a line", _line, has_priority=True)
+SHUFFLED = Shape("uniform, in no order", _uniform, full_size=1_000_000)
+BORDER_CROWDS = Shape("crowds of border points", _three_crowds)
 
 SPARSE = (FAR_OUTLIER, TINY_CLOUDS, HUGE_AMONG_TINY)  # pairs within the radius grow as n
 CROWDED = (EQUAL_POINTS, DENSE_CORE, ALL_IN_RADIUS)  # pairs within the radius grow as n squared

@@ -50,6 +50,13 @@ def test_matches_the_definition(backend, shape, sizes, radius, min_points, dtype
     check(backend, clouds_of(shape, sizes, dtype), radius, min_points)
 
 
+def test_crowds_of_border_points_join_the_nearest_core(backend):
+    """Only the crowds at 1 and 3 are cores. That at 2 is tied, and takes the lower index."""
+    line = np.repeat([3.0, 0, 1, 2, 4, 9], [60, 90, 60, 20, 90, 30])
+    cloud = np.outer(np.random.default_rng(0).permutation(line), [1, 0, 0]).astype(np.float32)
+    assert set(check(backend, [cloud, cloud[::-1]], 1.0, 160).tolist()) == {-1, 0, 1}
+
+
 @pytest.mark.parametrize(("radius", "min_points"), [(0.07, 1), (0.08, 4)])
 def test_clusters_that_wind_through_a_large_cloud(backend, radius, min_points):
     labels = check(backend, make("uniform", [37, 2200, 5]), radius, min_points)

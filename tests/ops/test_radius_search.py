@@ -271,6 +271,21 @@ def test_rows_of_thousands(backend):
     assert np.array_equal(host(found.edge_index())[::-1], np.nonzero(scores(cloud, queries) <= 1))
 
 
+@pytest.mark.parametrize("metric", ["L2", "Linf"])
+@pytest.mark.parametrize("spread", [0, 1])
+def test_radii_of_very_different_sizes(backend, metric, spread):
+    """The CPU then groups queries by radius, even equal ones. The largest square overflows."""
+    rng = np.random.default_rng(10)
+    cloud = rng.random((400, 3), np.float32)
+    queries = cloud[:150] * spread + np.float32(0.01)
+    radii = rng.choice([0, 1e-3, 0.05, 0.3, 1e3, 1e30], 150) * rng.uniform(1, 2, 150)
+    expected, _ = brute_force([cloud], radii, [queries], metric)
+    pc, options = backend.cloud([cloud]), {"queries": backend.array(queries), "metric": metric}
+    assert rows(pc.radius_search(backend.array(radii), **options)) == expected
+    counts = pc.count_neighbors(backend.array(radii), **options)
+    assert host(counts).tolist() == list(map(len, expected))
+
+
 def test_an_index_pickles():
     index = pickle.loads(pickle.dumps(RaggedPointCloud(as_xyz([0, 1, 3])).build_index(1)))
     assert rows(index.radius_search()) == [[0, 1], [0, 1], [2]]

@@ -16,11 +16,12 @@ from raggedpc._backends.numba.index.kdtree.tree import (
     build_tree,
     nearest_scores,
 )
+from raggedpc._backends.numba.index.kdtree.walk import breadth_first, new_queue
 from raggedpc._backends.numba.index.scores import L2, score
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
 from raggedpc._backends.numba.runtime.interrupts import WALK_STEPS, allow_interrupt
 from raggedpc._backends.numba.runtime.threads import for_each, for_row_spans, threads_for
-from raggedpc._backends.numba.simd import LANES
+from raggedpc._backends.numba.simd import LANES, STORE_ROOM
 from raggedpc._backends.protocol.farthest_point_sample import UNPICKED
 from raggedpc._basics.coordinates import require_finite
 from raggedpc._basics.devices import Array
@@ -42,7 +43,7 @@ def pick_farthest(points: Array, row_splits: Array, starts: Array, pick_splits: 
 
     def scan(first: int, last: int) -> None:
         clouds = scanned[first:last]
-        scratch = np.empty((4, counts[clouds].max(initial=0) + LANES), points.dtype)
+        scratch = np.empty((4, counts[clouds].max(initial=0) + STORE_ROOM), points.dtype)
         _scan_clouds(*inputs, clouds, scratch, picks)
 
     def walk(cloud: int) -> None:
@@ -66,8 +67,7 @@ def _sample_by_tree(cloud: Array, start: int, picks: Array) -> None:
     # Padding is at distance zero, so it is never picked.
     distances = np.where(tree.indices < MAX_INT32, *cloud.dtype.type([np.inf, 0]))
     reaches = np.where(tree.lowest_indices < MAX_INT32, *cloud.dtype.type([np.inf, 0]))
-    queue = np.empty(reaches.size + LANES + 1, np.int32)
-    level_ends = np.empty(len(tree.level_starts) + 1, np.int64)
+    queue, level_ends = new_queue(reaches.size + 1)  # every node, and the root
     farthest = tree.lowest_indices.copy()
     _walk_cloud(readonly(cloud), tree, distances, reaches, farthest, queue, level_ends, picks)
 
@@ -86,7 +86,7 @@ def _scan_clouds(
     for listed in range(len(clouds)):
         cloud = clouds[listed]
         begin, size = row_splits[cloud], row_splits[cloud + 1] - row_splits[cloud]
-        for at in range(size + LANES):
+        for at in range(size + STORE_ROOM):
             for axis in range(3):
                 scratch[axis, at] = points[begin + min(at, size - 1), axis]
             scratch[3, at] = np.inf  # padding repeats the last point, and loses every tie to it
@@ -131,12 +131,12 @@ def _walk_cloud(
         query = Query(cloud[pick, 0], cloud[pick, 1], cloud[pick, 2], 0, len(cloud), -1, L2)
         _list_nodes_in_reach(tree, query, reaches, queue, level_ends)
         for at in range(level_ends[1], level_ends[0]):
-            _update_leaf(tree, query, queue[at], distances, reaches, farthest)
+            _update_leaf(tree, query, queue[0, at], distances, reaches, farthest)
         for level in range(1, len(tree.level_starts) - 1):
             for at in range(level_ends[level + 1], level_ends[level]):
-                children = tree.level_starts[level - 1] + queue[at]
+                children = tree.level_starts[level - 1] + queue[0, at]
                 best = _farthest_child(reaches, farthest, children)
-                _remember(reaches, farthest, tree.level_starts[level], queue[at], best)
+                _remember(reaches, farthest, tree.level_starts[level], queue[0, at], best)
         reach, pick = _farthest_child(reaches, farthest, root)
         if reach == 0:
             break
@@ -144,21 +144,11 @@ def _walk_cloud(
 
 
 @helper
-def _list_nodes_in_reach(
-    tree: Tree, query: Query, reaches: Array, queue: Array, level_ends: Array
-) -> None:
-    """From the root down. Those of a level are `queue[level_ends[level + 1]:level_ends[level]]`."""
-    levels = len(tree.level_starts) - 1
-    queue[0], begin, end = 0, 0, 1
-    level_ends[levels] = end
-    for level in range(levels - 1, -1, -1):
-        for at in range(begin, level_ends[level + 1]):
-            group = tree.level_starts[level] + queue[at]
-            near = nearest_scores(tree.boxes, group, query) < simd.load(reaches, (group, 0))
-            children = simd.lane_numbers() + queue[at] * LANES
-            simd.store(queue, end, simd.compress(children, simd.bits(near)))
-            end += simd.popcount(simd.bits(near))
-        begin, level_ends[level] = level_ends[level + 1], end
+def _is_in_reach(tree: Tree, query: Query, reaches: Array, group: int) -> Any:
+    return nearest_scores(tree.boxes, group, query) < simd.load(reaches, (group, 0))
+
+
+_list_nodes_in_reach = breadth_first(_is_in_reach)
 
 
 @helper

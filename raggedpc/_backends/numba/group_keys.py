@@ -12,6 +12,8 @@ from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly,
 from raggedpc._backends.numba.runtime.interrupts import allow_interrupt
 from raggedpc._backends.numba.runtime.threads import for_row_spans
 from raggedpc._backends.numba.simd import leading_zeros
+from raggedpc._backends.numba.sorting.by_counting import sort_by_digit
+from raggedpc._backends.numba.sorting.by_insertion import MAX_INSERTION, sort_by_insertion
 from raggedpc._backends.protocol.group_keys import Groups
 from raggedpc._basics.devices import Array
 
@@ -20,8 +22,6 @@ _PREFIX_BITS = 64 - _INDEX_BITS
 _INDEX_MASK = np.uint64(2**_INDEX_BITS - 1)
 # The counters of one digit fill half of a 32 KiB L1 cache.
 _MAX_DIGIT_BITS = 12
-# Up to here, insertion is quicker than clearing and summing counters.
-_MAX_INSERTION = 24
 # What starts at a position: nothing (0), a group, or a segment that may hold several groups.
 _GROUP, _SEGMENT = 1, 2
 
@@ -69,8 +69,8 @@ def _refine(keys: Array, words: Array, spare: Array, starts: Array, counters: Ar
     else:
         bits, complete = _attach_prefixes(keys, words, np.bool_(False))
     ordered, shift = words, _INDEX_BITS
-    if size <= _MAX_INSERTION:
-        _insertion_sort(words)
+    if size <= MAX_INSERTION:
+        sort_by_insertion(words, words)
     else:
         if not complete and bits > digit_bits:  # pieces have narrower bounds, so one pass will do
             shift, bits = shift + bits - digit_bits, digit_bits
@@ -78,7 +78,7 @@ def _refine(keys: Array, words: Array, spare: Array, starts: Array, counters: Ar
         for at in range(passes):
             allow_interrupt(size)
             low, high = bits * at // passes, bits * (at + 1) // passes
-            _sort_by_digit(ordered, spare, counters[: 1 << (high - low)], shift + low)
+            sort_by_digit(ordered, spare, counters[: 1 << (high - low)], shift + low)
             ordered, spare = spare, ordered
     _detach_prefixes(ordered, words, starts, np.uint64(shift))
     if not complete:
@@ -124,34 +124,6 @@ def _mark_segments(starts: Array) -> None:
     """Runs of two entries or more may yet differ in the bits that were left out."""
     for at in range(len(starts) - 1):
         starts[at] = _SEGMENT if starts[at] > starts[at + 1] else starts[at]
-
-
-@helper
-def _sort_by_digit(source: Array, target: Array, counters: Array, shift: int) -> None:
-    mask = np.uint64(len(counters) - 1)
-    for digit in range(len(counters)):
-        counters[digit] = 0
-    for at in range(len(source)):
-        counters[source[at] >> np.uint64(shift) & mask] += 1
-    total = 0
-    for digit in range(len(counters)):
-        counters[digit], total = total, total + counters[digit]
-    for at in range(len(source)):
-        word = source[at]
-        bucket = word >> np.uint64(shift) & mask
-        slot = counters[bucket]
-        counters[bucket] = slot + 1
-        target[slot] = word
-
-
-@helper
-def _insertion_sort(words: Array) -> None:
-    for at in range(1, len(words)):
-        word, slot = words[at], at
-        while slot > 0 and words[slot - 1] > word:
-            words[slot] = words[slot - 1]
-            slot -= 1
-        words[slot] = word
 
 
 @helper

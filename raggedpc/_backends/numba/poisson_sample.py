@@ -20,6 +20,7 @@ from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
 from raggedpc._backends.numba.runtime.interrupts import WALK_STEPS, allow_interrupt
 from raggedpc._backends.numba.runtime.threads import for_each, threads_for
 from raggedpc._backends.numba.simd import LANES
+from raggedpc._backends.numba.sorting.by_counting import sort_into_buckets
 from raggedpc._backends.numba.sorting.by_key import SortRoom, sort_by_key, sort_room
 from raggedpc._basics.devices import Array
 
@@ -120,7 +121,7 @@ def _lay_out(scratch: _Scratch, hashing: grid.Hashing, slots: Array, priorities:
     else:
         for at in range(len(slots)):
             slots[at] = grid.bucket_of(hashing, point_lists.point_at(gathered, at), int64(0))
-        grid.sort_into_buckets(hashing, slots, scratch.splits)
+        sort_into_buckets(grid.num_buckets(hashing), slots, scratch.splits)
     for at in range(len(slots)):
         slot, row = np.uint32(slots[at]), gathered.rows[at]
         x, y, z = point_lists.point_at(gathered, at)

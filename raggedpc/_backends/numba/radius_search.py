@@ -20,7 +20,7 @@ from raggedpc._backends.numba.index.range_walk.walk import (
 from raggedpc._backends.numba.index.scores import L2
 from raggedpc._backends.numba.runtime.compiling import helper, kernel
 from raggedpc._backends.numba.runtime.interrupts import allow_interrupt
-from raggedpc._backends.numba.simd import LANES
+from raggedpc._backends.numba.simd import LANES, STORE_ROOM
 from raggedpc._backends.pairs import allocate_pairs
 from raggedpc._backends.protocol.pairs import Pairs, Queries
 from raggedpc._basics.devices import Array
@@ -63,7 +63,7 @@ def radius_search(
         first_self = int(rows.searchsorted(first_self))
 
     def fill(walk: Walk) -> None:
-        room = _PAIRS_AT_ONCE + longest_list(walk) + LANES
+        room = _PAIRS_AT_ONCE + longest_list(walk) + STORE_ROOM
         row = np.empty(room, np.int32), np.empty(room if with_scores else 0, dtype)
         self_offset = -len(queries.points) if first_self is None else first_self
         _fill(walk, self_offset, pairs.row_splits, pairs.indices, scores, *row)
@@ -80,10 +80,6 @@ def _walks(index: _Index, queries: Queries) -> tuple[Walks, Array | None]:
     rows = None
     if grid is not None and len(queries.points) * _POINTS_PER_QUERY <= len(points):
         rows = grid.rows_near(queries.points, queries.row_splits)
-    if rows is not None and queries.exclude_self:
-        # Counting relies on each point finding itself, even if moved since the grid was built.
-        first = queries.first_point or 0
-        rows = np.union1d(rows, np.arange(first, first + len(queries.points), dtype=rows.dtype))
     if rows is not None:
         points, row_splits = points.take(rows, axis=0), rows.searchsorted(row_splits)
     return Walks(points, row_splits, queries), rows

@@ -7,8 +7,8 @@ costs no more than its points.
 
 import numpy as np
 
+from raggedpc._backends.numpy.kdtree import LEAF_SIZE, Tree, build_tree
 from raggedpc._backends.numpy.knn import knn
-from raggedpc._backends.numpy.knn_tree import LEAF_SIZE, Tree, build_tree
 from raggedpc._backends.numpy.own_queries import as_queries
 from raggedpc._backends.numpy.radius_search import build_index, count_neighbors
 from raggedpc._backends.numpy.scores import score

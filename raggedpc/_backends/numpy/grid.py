@@ -20,7 +20,7 @@ class Grid:
 
     def __init__(self, points: Array, row_splits: Array, sizes: Array) -> None:
         """`sizes` has one cell size for all clouds, or one each."""
-        self.points = points
+        self.points, self.row_splits = points, row_splits
         self.sizes = np.broadcast_to(sizes, len(row_splits) - 1)
         self.bits = bits_per_axis(len(row_splits) - 1)
         keys = self.keys_of(points, row_ids(row_splits, len(points)))

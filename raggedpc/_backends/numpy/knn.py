@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from raggedpc._backends.numpy.knn_tree import LEAF_SIZE, Tree, build_tree
+from raggedpc._backends.numpy.kdtree import LEAF_SIZE, Tree, build_tree
 from raggedpc._backends.numpy.scores import score
 from raggedpc._backends.pairs import allocate_pairs
 from raggedpc._backends.protocol.pairs import Pairs, Queries

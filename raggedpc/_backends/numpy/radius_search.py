@@ -12,9 +12,11 @@ from raggedpc._backends.numpy.sort_rows import sort_rows
 from raggedpc._backends.pairs import allocate_pairs
 from raggedpc._backends.protocol.pairs import Pairs, Queries
 from raggedpc._basics.devices import Array
-from raggedpc._basics.row_splits import rows_of, take
+from raggedpc._basics.row_splits import expand_ranges, rows_of, take
 
 _QUERIES_AT_ONCE = PAIRS_AT_ONCE // 27
+# Building a grid costs about as much as this many distance tests for each point.
+_TESTS_PER_BUILD = 8
 
 
 def build_index(points: Array, row_splits: Array, radius: float, reusable: bool) -> Any:
@@ -23,9 +25,9 @@ def build_index(points: Array, row_splits: Array, radius: float, reusable: bool)
 
 def count_neighbors(index: Any, queries: Queries) -> Array:
     counts = np.zeros(len(queries.points), np.int64)
-    for rows, cells, whole in _reached_cells(index, queries):
-        np.add.at(counts, rows[whole], index.counts[cells[whole]])
-        for found_by, _, _ in _accepted(index, queries, rows[~whole], cells[~whole]):
+    for grid, rows, cells, whole in _reached_cells(index, queries):
+        np.add.at(counts, rows[whole], grid.counts[cells[whole]])
+        for found_by, _, _ in _accepted(grid, queries, rows[~whole], cells[~whole]):
             np.add.at(counts, found_by, 1)
     return counts - queries.exclude_self  # a point always finds itself
 
@@ -35,34 +37,53 @@ def radius_search(
 ) -> Pairs:
     score_dtype = queries.points.dtype if with_scores else None
     pairs = allocate_pairs(count_neighbors(index, queries), index_dtype, score_dtype)
-    filled = 0
-    for _, points, scores in accepted_pairs(index, queries):
-        pairs.indices[filled : filled + len(points)] = points
+    ends = pairs.row_splits[:-1].copy()
+    for rows, points, scores in _accepted_pairs(index, queries):
+        firsts = np.flatnonzero(np.diff(rows, prepend=-1))
+        owners, counts = rows[firsts], np.diff(firsts, append=len(rows))
+        slots, _ = expand_ranges(ends[owners], counts)
+        ends[owners] += counts
+        pairs.indices[slots] = points
         if pairs.scores is not None:
-            pairs.scores[filled : filled + len(points)] = scores
-        filled += len(points)
+            pairs.scores[slots] = scores
     return sort_rows(pairs, by_score=False) if by_index else pairs
 
 
-def accepted_pairs(grid: Grid, queries: Queries) -> Iterator[tuple[Array, Array, Array]]:
-    """Every pair's query, point and score, in bounded chunks, with the queries ascending."""
-    for reaching, cells, _ in _reached_cells(grid, queries):
+def _accepted_pairs(index: Grid, queries: Queries) -> Iterator[tuple[Array, Array, Array]]:
+    """Every pair's query, point and score, in bounded chunks. Within each, the queries ascend."""
+    for grid, reaching, cells, _ in _reached_cells(index, queries):
         for rows, points, scores in _accepted(grid, queries, reaching, cells):
             keep = points != rows + queries.first_point if queries.exclude_self else slice(None)
             yield rows[keep], points[keep], scores[keep]
 
 
-def _reached_cells(grid: Grid, queries: Queries) -> Iterator[tuple[Array, Array, Array]]:
-    """Pairs of a query and a cell that it reaches, and whether it reaches the whole cell."""
-    for start in range(0, len(queries.points), _QUERIES_AT_ONCE):
-        rows = np.arange(start, min(start + _QUERIES_AT_ONCE, len(queries.points)))
-        keys = grid.keys_of(queries.points[rows], rows_of(queries.row_splits, rows))
-        owners, cells = grid.cells_around(keys)
-        rows = rows[owners]
-        least, greatest = grid.score_range(queries.metric, take(queries.points, rows), cells)
-        limits = _limits(queries, rows)
-        reached = least <= limits
-        yield rows[reached], cells[reached], (greatest <= limits)[reached]
+def _reached_cells(index: Grid, queries: Queries) -> Iterator[tuple[Grid, Array, Array, Array]]:
+    """Pairs of a query and a grid's cell that it reaches, and whether it reaches the whole cell."""
+    for grid, served in _fitting_grids(index, queries):
+        for start in range(0, len(served), _QUERIES_AT_ONCE):
+            rows = served[start : start + _QUERIES_AT_ONCE]
+            keys = grid.keys_of(queries.points[rows], rows_of(queries.row_splits, rows))
+            owners, cells = grid.cells_around(keys)
+            rows = rows[owners]
+            least, greatest = grid.score_range(queries.metric, take(queries.points, rows), cells)
+            limits = _limits(queries, rows)
+            reached = least <= limits
+            yield grid, rows[reached], cells[reached], (greatest <= limits)[reached]
+
+
+def _fitting_grids(grid: Grid, queries: Queries) -> Iterator[tuple[Grid, Array]]:
+    """Grids and the queries that each serves. Much smaller radii get a finer one, if that pays."""
+    limits, rows = queries.limits.astype(np.float64), np.arange(len(queries.points))
+    radii = np.sqrt(limits) if queries.metric == "L2" else limits
+    sizes = np.broadcast_to(cell_sizes(radii, grid.points.dtype), len(rows))
+    while True:
+        is_small = sizes[rows] < grid.sizes[0] / 2
+        if is_small.sum() * grid.counts.max() <= _TESTS_PER_BUILD * len(grid.points):
+            yield grid, rows
+            return
+        yield grid, rows[~is_small]
+        rows = rows[is_small]
+        grid = Grid(grid.points, grid.row_splits, sizes[rows].max(keepdims=True))
 
 
 def _accepted(

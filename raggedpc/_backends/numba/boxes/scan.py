@@ -8,7 +8,7 @@ from raggedpc._backends.numba.boxes.lowest_points import write_row
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
 from raggedpc._backends.numba.runtime.row_splits import row_of
 from raggedpc._backends.numba.runtime.threads import for_spans
-from raggedpc._backends.numba.simd import LANES, append
+from raggedpc._backends.numba.simd import LANES, STORE_ROOM, append
 from raggedpc._backends.protocol.boxes import Boxes
 from raggedpc._basics.devices import Array
 from raggedpc._basics.row_splits import counts_from_splits
@@ -26,10 +26,10 @@ class Scan:
     def fill(self, rows: Array, row_splits: Array) -> Array:
         """Fill each box's row, of any length, with its lowest points. Returns the true counts."""
         counts = np.empty(self.num_boxes, np.int64)
-        room = int(counts_from_splits(row_splits).max()) + _CHUNK + LANES
+        room = int(counts_from_splits(row_splits).max()) + _CHUNK + STORE_ROOM
 
         def task(first: int, last: int) -> None:
-            found, marks = np.empty(room, np.int32), np.empty(_CHUNK + LANES, np.int32)
+            found, marks = np.empty(room, np.int32), np.empty(_CHUNK + STORE_ROOM, np.int32)
             _scan_span(*self.scene, first, last, rows, row_splits, counts, found, marks)
 
         work = self.num_boxes * _WORK_PER_BOX + (self.num_tests + len(rows)) // LANES

@@ -16,9 +16,7 @@ import numpy as np
 from raggedpc._backends.numba import simd
 from raggedpc._backends.numba.boxes.frames import Box, box_at, contains
 from raggedpc._backends.numba.boxes.lowest_points import (
-    allocate_bitmap,
     keep_lowest,
-    sort_found,
     write_row,
 )
 from raggedpc._backends.numba.index.kdtree.tree import (
@@ -33,7 +31,8 @@ from raggedpc._backends.numba.runtime.compiling import helper, kernel
 from raggedpc._backends.numba.runtime.interrupts import allow_interrupt
 from raggedpc._backends.numba.runtime.row_splits import row_of
 from raggedpc._backends.numba.runtime.threads import for_spans
-from raggedpc._backends.numba.simd import LANES, append
+from raggedpc._backends.numba.simd import LANES, STORE_ROOM, append
+from raggedpc._backends.numba.sorting.distinct import allocate_bitmap, sort_distinct
 from raggedpc._backends.protocol.boxes import Boxes
 from raggedpc._basics.devices import Array
 from raggedpc._basics.row_splits import counts_from_splits
@@ -88,7 +87,9 @@ class TreeSearch:
 
     def _walk_unknown(self, rows: Array, row_splits: Array, counts: Array) -> None:
         longest_row = int(counts_from_splits(row_splits).max())
-        room = min(2 * longest_row, self.largest_cloud) + _SPARE_ROOM + _BATCH * LEAF_SIZE + LANES
+        room = (
+            min(2 * longest_row, self.largest_cloud) + _SPARE_ROOM + _BATCH * LEAF_SIZE + STORE_ROOM
+        )
         allowance = _STEPS_PER_BOX + _STEPS_PER_POINT * len(self.points) // len(counts)
         plan = _Plan(not self.is_sorted, allowance, allowance * len(counts) // _ADVANCE)
         out_of_steps = threading.Event()
@@ -98,7 +99,7 @@ class TreeSearch:
                 return
             found, bitmap = np.empty(room, np.int32), allocate_bitmap(self.largest_cloud)
             levels = len(self.tree.level_starts)
-            queues = np.empty((levels, (_BATCH + 1) * LANES), np.int32)
+            queues = np.empty((levels, _BATCH * LANES + STORE_ROOM), np.int32)
             ends = np.empty((levels, 2), np.int64)
             results, scratch = (rows, row_splits, counts), (found, bitmap, queues, ends)
             _search_span(self.tree, self.boxes, plan, first, last, *results, *scratch)
@@ -140,7 +141,7 @@ def _search_span(
             count, size, steps = _walk(tree, plan.by_index, box, len(row), found, queues, ends)
         counts[number] = count
         if not plan.by_index:
-            sort_found(found, size, start, stop, bitmap)
+            sort_distinct(found, size, start, stop, bitmap)
         write_row(found, size, row)
         allow_interrupt(LEAF_SIZE * steps + len(row) + 1)
         credit += plan.allowance + size // LEAF_SIZE - steps

@@ -1,6 +1,6 @@
-"""Linking the close points of two nodes of the k-d tree, by walking down both at once.
+"""Linking the close points of two nodes of a tree of core points, by walking down both at once.
 
-A node is *whole* once all its points are known to be core points of one set. Two whole nodes of
+A node is *whole* once all its points are known to be in one set. Two whole nodes of
 one set need no further look, so a crowd costs no more than its points.
 """
 
@@ -10,41 +10,41 @@ import numpy as np
 
 from raggedpc._backends.numba import simd
 from raggedpc._backends.numba.cluster.union_find import find, unite
-from raggedpc._backends.numba.index.kdtree.tree import FANOUT_BITS, LEAF_SIZE, Tree, span_bits
+from raggedpc._backends.numba.index.kdtree.tree import (
+    FANOUT_BITS,
+    LEAF_SIZE,
+    Tree,
+    box_of,
+    scores_between,
+    span_bits,
+)
 from raggedpc._backends.numba.index.scores import L2, score
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, subroutine
 from raggedpc._backends.numba.runtime.interrupts import WALK_STEPS, allow_interrupt
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._basics.devices import Array
 from raggedpc._basics.row_splits import spread
+from raggedpc._basics.validation import MAX_INT32
 
-_WHOLE, _CORELESS = 1, 2
+_NOT_WHOLE, _EMPTY = -1, -2
 
 
 class Sets(NamedTuple):
     limit: Any
-    cores: Array
-    """For each leaf, a bit for each of its core points."""
     cloud_stops: Array
     """For each position, where its cloud ends."""
     parents: Array
-    nearest_cores: Array
-    """For any other position than a core point's, the nearest of those seen so far, or -1."""
-    nearest_scores: Array
-    states: Array
-    """(groups, LANES), as the boxes: `_WHOLE`, `_CORELESS`, or 0 if neither or not yet done."""
+    members: Array
+    """(groups, LANES), as the boxes: a position in a whole node, `_NOT_WHOLE` or `_EMPTY`."""
 
 
-def new_sets(tree: Tree, cores: Array, limit: Any) -> Sets:
+def new_sets(tree: Tree, limit: Any) -> Sets:
     total, splits = len(tree.positions), tree.row_splits
     return Sets(
         limit,
-        cores,
         cloud_stops=spread(splits[1:].astype(np.int32), splits, total),
         parents=np.arange(len(tree.indices), dtype=np.uint32).view(np.int32),
-        nearest_cores=np.full(total, -1, np.int32),
-        nearest_scores=np.empty(total, tree.coordinates.dtype),
-        states=np.zeros((len(tree.boxes) + 1, LANES), np.uint8),
+        members=np.full((len(tree.boxes) + 1, LANES), _NOT_WHOLE, np.int32),
     )
 
 
@@ -52,37 +52,54 @@ def link_nodes(tree: Tree, sets: Sets, level: int, first: int, last: int) -> Non
     """Link all points within each of these nodes, whose children are done."""
     # A step down either node of a pair leaves at most LANES pairs waiting.
     stack = np.empty((2 * LANES * (level + 1), 4), np.int64)
-    _link_nodes(tree, sets, level, first, last, stack, np.empty(LEAF_SIZE, tree.boxes.dtype))
+    _link_nodes(tree, sets, level, first, last, stack)
 
 
 @kernel
-def _link_nodes(
-    tree: Tree, sets: Sets, level: int, first: int, last: int, stack: Array, scores: Array
-) -> None:
-    total = len(sets.cloud_stops)
+def _link_nodes(tree: Tree, sets: Sets, level: int, first: int, last: int, stack: Array) -> None:
     for node in range(first, last):
-        start, stop = node << span_bits(level), min((node + 1) << span_bits(level), total)
         allow_interrupt(WALK_STEPS << level)
+        member = np.int64(_EMPTY)
         if level == 0:
-            _link_leaves(tree, sets, node, node, scores)
-            step, state = 1, _WHOLE if sets.cores[node] else _CORELESS
+            _link_leaves(tree, sets, node, node)
+            rest = _points_of(tree, node)
+            while rest:
+                member = _common(sets, member, node * LEAF_SIZE + simd.trailing_zeros(rest))
+                rest &= rest - 1
         else:
-            step, state = 1 << span_bits(level - 1), _WHOLE | _CORELESS
-            for child in range(node * LANES, node * LANES + (stop - start + step - 1) // step):
-                _link_to_earlier_siblings(tree, sets, level - 1, child, stack, scores)
-                state &= _state(tree, sets, level - 1, child)
-        # Only core points are ever united, so one root means that all are.
-        root = find(sets.parents, start)
-        for position in range(start, stop, step):
-            if find(sets.parents, position) != root:
-                state &= ~_WHOLE
-        sets.states[tree.level_starts[level] + (node >> FANOUT_BITS), node % LANES] = state
+            stop = min((node + 1) * LANES, _num_nodes(sets, level - 1))
+            for child in range(node * LANES, stop):
+                _link_to_earlier_siblings(tree, sets, level - 1, child, stack)
+            for child in range(node * LANES, stop):
+                member = _common(sets, member, _member(tree, sets, level - 1, child))
+        sets.members[tree.level_starts[level] + (node >> FANOUT_BITS), node % LANES] = member
 
 
 @helper
-def _link_to_earlier_siblings(
-    tree: Tree, sets: Sets, level: int, node: int, stack: Array, scores: Array
-) -> None:
+def _common(sets: Sets, member: int, other: int) -> int:
+    """The entry in `members` of two nodes together."""
+    if min(member, other) == _EMPTY:
+        return max(member, other)
+    is_whole = min(member, other) >= 0 and find(sets.parents, member) == find(sets.parents, other)
+    return member if is_whole else _NOT_WHOLE
+
+
+@helper
+def _num_nodes(sets: Sets, level: int) -> int:
+    return ((len(sets.cloud_stops) - 1) >> span_bits(level)) + 1
+
+
+@helper
+def _points_of(tree: Tree, leaf: int) -> int:
+    """A bit for each position of the leaf that is no padding."""
+    found = 0
+    for lane in range(0, LEAF_SIZE, LANES):
+        found |= simd.bits(simd.load(tree.indices, leaf * LEAF_SIZE + lane) < MAX_INT32) << lane
+    return found
+
+
+@helper
+def _link_to_earlier_siblings(tree: Tree, sets: Sets, level: int, node: int, stack: Array) -> None:
     earlier = simd.first_lanes(node % LANES)
     height = _push_close(tree, sets, level, node, level, node >> FANOUT_BITS, earlier, stack, 0)
     while height:
@@ -94,7 +111,7 @@ def _link_to_earlier_siblings(
         if level > other_level:
             level, node, other_level, other = other_level, other, level, node
         if other_level == 0:
-            _link_leaves(tree, sets, min(node, other), max(node, other), scores)
+            _link_leaves(tree, sets, min(node, other), max(node, other))
         else:
             height = _push_close(tree, sets, level, node, other_level - 1, other, -1, stack, height)
 
@@ -112,13 +129,11 @@ def _push_close(
     height: int,
 ) -> int:
     """Pair `node` with each of these children of `parent` whose box is in reach of its own."""
-    own, lane = tree.boxes[tree.level_starts[level] + (node >> FANOUT_BITS)], node % LANES
-    boxes = tree.boxes[tree.level_starts[child_level] + parent]
-    dx = _gaps(boxes, 0, own[0, lane], own[3, lane])
-    dy = _gaps(boxes, 1, own[1, lane], own[4, lane])
-    dz = _gaps(boxes, 2, own[2, lane], own[5, lane])
-    present = ((len(sets.cloud_stops) - 1) >> span_bits(child_level)) + 1 - parent * LANES
-    lanes &= simd.bits(score(L2, dx, dy, dz) <= sets.limit) & simd.first_lanes(present)
+    scores = scores_between(
+        tree.boxes, tree.level_starts[child_level] + parent, box_of(tree, level, node)
+    )
+    present = _num_nodes(sets, child_level) - parent * LANES
+    lanes &= simd.bits(scores <= sets.limit) & simd.first_lanes(present)
     while lanes:
         stack[height, 0], stack[height, 1], stack[height, 2] = level, node, child_level
         stack[height, 3] = parent * LANES + simd.trailing_zeros(lanes)
@@ -128,15 +143,9 @@ def _push_close(
 
 
 @helper
-def _gaps(boxes: Array, axis: int, low: float, high: float) -> Any:
-    above = simd.load(boxes, (axis, 0)) - high
-    below = simd.splat(low) - simd.load(boxes, (3 + axis, 0))
-    return simd.maximum(simd.maximum(above, below), 0)
-
-
-@helper
-def _state(tree: Tree, sets: Sets, level: int, node: int) -> int:
-    return sets.states[tree.level_starts[level] + (node >> FANOUT_BITS), node % LANES]
+def _member(tree: Tree, sets: Sets, level: int, node: int) -> int:
+    group = tree.level_starts[level] + (node >> FANOUT_BITS)
+    return int(np.int64(sets.members[group, node % LANES]))
 
 
 @helper
@@ -147,40 +156,29 @@ def _is_worth_a_look(
     earlier_stop = min((node + 1) << span_bits(level), (other + 1) << span_bits(other_level))
     if sets.cloud_stops[earlier_stop - 1] <= max(start, other_start):
         return False
-    shared = _state(tree, sets, level, node) & _state(tree, sets, other_level, other)
-    if shared == _WHOLE:
-        return find(sets.parents, start) != find(sets.parents, other_start)
-    return shared != _CORELESS
+    members = _member(tree, sets, level, node), _member(tree, sets, other_level, other)
+    return min(members) != _EMPTY and _common(sets, members[0], members[1]) == _NOT_WHOLE
 
 
 @subroutine
-def _link_leaves(tree: Tree, sets: Sets, leaf: int, later: int, scores: Array) -> None:
-    """Deal with every close pair of a point of `leaf` and one after it in the leaf `later`."""
+def _link_leaves(tree: Tree, sets: Sets, leaf: int, later: int) -> None:
+    """Unite every close pair of a point of `leaf` and one after it in the leaf `later`."""
     xs, ys, zs = tree.coordinates
-    start, others, their_cores = leaf * LEAF_SIZE, later * LEAF_SIZE, np.int64(sets.cores[later])
-    are_whole = _state(tree, sets, 0, leaf) & _state(tree, sets, 0, later) == _WHOLE
-    for at in range(start, min(start + LEAF_SIZE, len(sets.cloud_stops))):
-        close = 0
+    rest, theirs, others = _points_of(tree, leaf), _points_of(tree, later), later * LEAF_SIZE
+    leaves = np.int64(0)
+    are_whole = min(_member(tree, sets, leaves, leaf), _member(tree, sets, leaves, later)) >= 0
+    while rest:
+        at, close = leaf * LEAF_SIZE + simd.trailing_zeros(rest), 0
+        rest &= rest - 1
         for lane in range(0, LEAF_SIZE, LANES):
             dx, dy = simd.load(xs, others + lane) - xs[at], simd.load(ys, others + lane) - ys[at]
             lanes = score(L2, dx, dy, simd.load(zs, others + lane) - zs[at])
-            simd.store(scores, lane, lanes)
             close |= simd.bits(lanes <= sets.limit) << lane
-        close &= _below(sets.cloud_stops[at] - others) & ~_below(at + 1 - others)
-        if not close:
-            continue
-        if sets.cores[leaf] >> (at - start) & 1:
-            _unite_with_all(sets.parents, at, others, close & their_cores)
+        close &= theirs & _below(sets.cloud_stops[at] - others) & ~_below(at + 1 - others)
+        if close:
+            _unite_with_all(sets.parents, at, others, close)
             if are_whole:
                 return
-            mixed, is_core = close & ~their_cores, True
-        else:
-            mixed, is_core = close & their_cores, False
-        while mixed:
-            lane = simd.trailing_zeros(mixed)
-            core, border = (at, others + lane) if is_core else (others + lane, at)
-            _offer(tree, sets, border, core, scores[lane])
-            mixed &= mixed - 1
 
 
 @helper
@@ -197,11 +195,3 @@ def _unite_with_all(parents: Array, position: int, others: int, chosen: int) -> 
     while chosen:
         root = unite(parents, root, others + simd.trailing_zeros(chosen))
         chosen &= chosen - 1
-
-
-@helper
-def _offer(tree: Tree, sets: Sets, border: int, core: int, found: float) -> None:
-    best, best_score = sets.nearest_cores[border], sets.nearest_scores[border]
-    is_tied = found == best_score and tree.indices[core] < tree.indices[best]
-    if best < 0 or found < best_score or is_tied:
-        sets.nearest_cores[border], sets.nearest_scores[border] = core, found

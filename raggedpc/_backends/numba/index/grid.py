@@ -12,6 +12,7 @@ from numba import int64
 from raggedpc._backends.numba.runtime.allocation import Layout
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
 from raggedpc._backends.numba.simd import leading_zeros
+from raggedpc._backends.numba.sorting.by_counting import sort_into_buckets
 from raggedpc._basics.devices import Array
 from raggedpc._basics.row_splits import expand_ranges
 
@@ -69,23 +70,6 @@ def runs_near(hashing: Hashing, point: Any, salt: int, splits: Array, runs: Arra
         runs[run, 0] = splits[np.uint64(bucket)]
         runs[run, 1] = splits[np.uint64(bucket + 3 - layers)]
     return 4 * layers
-
-
-@helper
-def sort_into_buckets(hashing: Hashing, slots: Array, splits: Array) -> None:
-    """Turn each point's bucket, in `slots`, into its slot in bucket order."""
-    for bucket in range(num_buckets(hashing) + 1):
-        splits[bucket] = 0
-    for point in range(len(slots)):
-        splits[np.uint32(slots[point])] += 1
-    total = 0
-    for bucket in range(num_buckets(hashing) + 1):
-        total += splits[bucket]
-        splits[bucket] = total
-    for point in range(len(slots)):
-        own = np.uint32(slots[point])
-        splits[own] -= 1
-        slots[point] = splits[own]
 
 
 @helper
@@ -155,7 +139,7 @@ def _build(
     for cloud in range(len(row_splits) - 1):
         for row in range(row_splits[cloud], row_splits[cloud + 1]):
             slots[row] = bucket_of(hashing, points[row], _salt(cloud))
-    sort_into_buckets(hashing, slots, splits)
+    sort_into_buckets(num_buckets(hashing), slots, splits)
     for row in range(len(points)):
         members[slots[row]] = row
 

@@ -1,7 +1,7 @@
 """Lists of points laid out for vectors, each point with its row in the batch.
 
-A list is a range of slots. The `LANES` slots after it hold NaN, which fails every comparison, so
-loops over a list need no mask for their last vector.
+A list is a range of slots. The `STORE_ROOM` slots after it hold NaN, which fails every
+comparison, so loops over a list need no mask for their last vector.
 """
 
 from typing import Any, NamedTuple
@@ -13,10 +13,12 @@ from raggedpc._backends.numba import simd
 from raggedpc._backends.numba.index.scores import LINF, score
 from raggedpc._backends.numba.runtime.allocation import Layout, empty_aligned
 from raggedpc._backends.numba.runtime.compiling import helper, kernel
-from raggedpc._backends.numba.simd import LANES
+from raggedpc._backends.numba.simd import LANES, STORE_ROOM
 from raggedpc._basics.devices import Array
 
 Triple = tuple[Any, Any, Any]
+LIST_GAP = STORE_ROOM + LANES
+"""More than lies between two lists: the padding of one, and the alignment of the next."""
 
 
 class PointLists(NamedTuple):
@@ -34,14 +36,14 @@ def new_lists(size: int, dtype: np.dtype[Any]) -> PointLists:
 
 
 def layouts_for(size: int, dtype: np.dtype[Any]) -> tuple[Layout, Layout]:
-    slots = size + 2 * LANES - 1 & -LANES
+    slots = size + LIST_GAP - 1 & -LANES
     return ((3, slots), dtype), ((slots,), np.int32)
 
 
 @helper
 def next_start(stop: int) -> int:
     """The first aligned slot past the padding of a list."""
-    return stop + 2 * LANES - 1 & -LANES
+    return stop + LIST_GAP - 1 & -LANES
 
 
 @helper
@@ -135,7 +137,7 @@ def gather_near(
     Returns their number. If that exceeds the room in `lists`, the list is junk.
     """
     low, high = (box[0, 0], box[0, 1], box[0, 2]), (box[1, 0], box[1, 1], box[1, 2])
-    room, size = len(lists.rows) - LANES, 0
+    room, size = len(lists.rows) - STORE_ROOM, 0
     vector_stop = stop - ((stop - start) & (LANES - 1))
     for row in range(start, vector_stop, LANES):
         lanes = simd.load_xyz(points, row)

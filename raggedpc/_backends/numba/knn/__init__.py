@@ -8,14 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from raggedpc._backends.numba.index.kdtree.counting import count_within
+from raggedpc._backends.numba.index.kdtree.nearest import home_position, walk_nearest
 from raggedpc._backends.numba.index.kdtree.tree import LEAF_SIZE, Query, Tree, build_tree
-from raggedpc._backends.numba.index.kdtree.walk import (
-    Path,
-    count_within,
-    home_position,
-    new_path,
-    walk_nearest,
-)
+from raggedpc._backends.numba.index.kdtree.walk import Path, new_path
 from raggedpc._backends.numba.knn.guessing import (
     MAX_ROW,
     Candidates,

@@ -14,13 +14,13 @@ from raggedpc._backends.numba.index.kdtree.tree import (
     LEAF_SIZE,
     Query,
     Tree,
-    children_of,
     nearest_scores,
     pairs_at,
-    root,
 )
+from raggedpc._backends.numba.index.kdtree.walk import breadth_first, new_queue
 from raggedpc._backends.numba.runtime.compiling import helper
 from raggedpc._backends.numba.simd import LANES, append_to_row
+from raggedpc._backends.numba.sorting.by_rank import PairList, new_pair_list, sort_by_rank
 from raggedpc._basics.devices import Array
 
 # Sorting by counting is quadratic, and beyond this length a heap wins.
@@ -32,22 +32,13 @@ _TOO_MANY = -1
 
 class Candidates(NamedTuple):
     nodes: Array
-    scores: Array
-    indices: Array
-    keys: Array
-    ranks: Array
+    level_ends: Array
+    pairs: PairList
 
 
 def new_candidates(longest_row: int, dtype: np.dtype[Any]) -> Candidates:
     nodes = 64 + min(longest_row, MAX_ROW)  # several times what a fair guess touches
-    pairs = (1, (nodes + 1) * LEAF_SIZE)
-    return Candidates(
-        nodes=np.empty((1, nodes), np.int32),
-        scores=np.empty(pairs, dtype),
-        indices=np.empty(pairs, np.int32),
-        keys=np.empty(pairs[1], np.float32),
-        ranks=np.empty(pairs[1], np.int32),
-    )
+    return Candidates(*new_queue(nodes), new_pair_list(nodes * LEAF_SIZE, dtype))
 
 
 @helper
@@ -66,10 +57,10 @@ def guess_nearest(
         bound = simd.minimum(limit, guess)
         count = _gather(tree, query, bound, found)
         if count >= size:
-            count = _trim(found, count, bound, size)
+            count = _trim(found.pairs, count, bound, size)
             if count > most_sorted(size):
                 return False
-            _sort(found, count, scores, indices)
+            sort_by_rank(found.pairs, count, scores, indices)
             return True
         if not 0 < bound < np.inf:
             break
@@ -84,33 +75,31 @@ def most_sorted(size: int) -> int:
 
 
 @helper
+def _is_within(tree: Tree, query: Query, bound: float, group: int) -> Any:
+    return nearest_scores(tree.boxes, group, query) <= bound
+
+
+_list_nodes_within = breadth_first(_is_within)
+
+
+@helper
 def _gather(tree: Tree, query: Query, bound: float, found: Candidates) -> int:
-    """Collect all pairs within `bound`, level by level, and return their number."""
-    nodes = found.nodes
-    top, nodes[0, 0] = root(query)
-    first, end = 0, 1
-    for level in range(top, -1, -1):
-        last, groups = end, tree.level_starts[level]
-        for at in range(np.uint64(first), np.uint64(last)):
-            if end + LANES > nodes.shape[1]:
-                return _TOO_MANY
-            parent = nodes[0, at]
-            children, is_own = children_of(query, level, parent)
-            is_near = nearest_scores(tree.boxes, groups + parent, query) <= bound
-            end = append_to_row(nodes, (0, end), children, simd.bits(is_own & is_near))
-        first = last
+    """Collect all pairs within `bound`, and return their number."""
+    nodes, ends, pairs = found
+    if not _list_nodes_within(tree, query, bound, nodes, ends):
+        return _TOO_MANY
     count = 0
-    for at in range(np.uint64(first), np.uint64(end)):
+    for at in range(np.uint64(ends[1]), np.uint64(ends[0])):
         start = nodes[0, at] * LEAF_SIZE
         for offset in range(0, LEAF_SIZE, LANES):
             scores, indices, keep = pairs_at(tree, start + offset, query, bound)
-            append_to_row(found.scores, (0, count), scores, keep)
-            count = append_to_row(found.indices, (0, count), indices, keep)
+            append_to_row(pairs.scores, (0, count), scores, keep)
+            count = append_to_row(pairs.indices, (0, count), indices, keep)
     return count
 
 
 @helper
-def _trim(found: Candidates, count: int, bound: float, size: int) -> int:
+def _trim(found: PairList, count: int, bound: float, size: int) -> int:
     """Lower the bound until few more than `size` pairs are left, and drop the others."""
     plenty = (size + (size >> 3) + 2 * LANES - 3) & -LANES
     if count <= plenty:
@@ -136,42 +125,3 @@ def _trim(found: Candidates, count: int, bound: float, size: int) -> int:
         append_to_row(found.scores, (0, kept), scores, keep)
         kept = append_to_row(found.indices, (0, kept), simd.load(found.indices, (0, at)), keep)
     return kept
-
-
-@helper
-def _sort(found: Candidates, count: int, scores: Array, indices: Array) -> None:
-    """Each pair goes to the slot that counts the pairs before it."""
-    if not _rank_by_keys(found, count):
-        _rank_exactly(found, count)
-    for at in range(np.uint64(count)):
-        slot = np.uint32(found.ranks[at])
-        scores[slot], indices[slot] = found.scores[0, at], found.indices[0, at]
-
-
-@helper
-def _rank_by_keys(found: Candidates, count: int) -> bool:
-    """Rank by the scores alone, in float32. That is exact, or else two tie: returns False."""
-    for first in range(0, count, LANES):
-        simd.store(found.keys, first, simd.load(found.scores, (0, first)))
-    for first in range(0, count, LANES):
-        own_keys, ranks = simd.load(found.keys, first), simd.splat(np.int32(0))
-        for other in range(np.uint64(count)):
-            ranks = simd.select(own_keys > found.keys[other], ranks + 1, ranks)
-        simd.store(found.ranks, first, ranks)
-    total = 0
-    for at in range(np.uint64(count)):
-        total += found.ranks[at]
-    return 2 * total == count * (count - 1)
-
-
-@helper
-def _rank_exactly(found: Candidates, count: int) -> None:
-    for first in range(0, count, LANES):
-        own_scores = simd.load(found.scores, (0, first))
-        own_indices = simd.load(found.indices, (0, first))
-        ranks = simd.splat(np.int32(0))
-        for other in range(np.uint64(count)):
-            score, index = found.scores[0, other], found.indices[0, other]
-            follows = (own_scores > score) | ((own_scores == score) & (own_indices > index))
-            ranks = simd.select(follows, ranks + 1, ranks)
-        simd.store(found.ranks, first, ranks)

@@ -19,6 +19,7 @@ from raggedpc._backends.numba.local_geometry.eigen import (
 from raggedpc._backends.numba.runtime.compiling import helper, subroutine
 from raggedpc._backends.numba.simd import (
     LANES,
+    STORE_ROOM,
     load,
     maximum,
     minimum,
@@ -42,7 +43,7 @@ def new_table() -> Array:
 
 def new_neighbors(most: int) -> Array:
     """Room for the x, y and z of `most` neighbours."""
-    return np.empty((3, most + LANES))
+    return np.empty((3, most + STORE_ROOM))
 
 
 @subroutine

@@ -1,4 +1,4 @@
-"""Vector loads and stores on users' arrays, which have no padding at their end."""
+"""Vector loads and stores on arrays that have no `STORE_ROOM`, such as users' and outputs."""
 
 from typing import Any
 
@@ -28,3 +28,15 @@ def store_within(out: Array, at: int, vector: Any, spare: Array) -> None:
     for lane in range(LANES):
         if at + lane < len(out):
             out[at + lane] = spare[lane]
+
+
+@helper
+def copy_exactly(source: Array, target: Array, size: int) -> None:
+    """Writes nothing past the end, where another thread may be at work."""
+    if size < LANES:
+        for at in range(size):
+            target[at] = source[at]
+        return
+    for at in range(0, size - LANES, LANES):
+        store(target, at, load(source, at))
+    store(target, size - LANES, load(source, size - LANES))

@@ -1,4 +1,4 @@
-"""Adding some lanes of a vector to a list. The store is a whole vector wide."""
+"""Adding some lanes of a vector to a list. The list needs `STORE_ROOM` after its end."""
 
 from typing import Any
 

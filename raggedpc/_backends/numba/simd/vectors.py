@@ -2,7 +2,7 @@
 
 Vectors take `+ - *`, `abs` and comparisons, with a vector or a scalar on the right. Comparisons
 give masks, which take `& | ~`. Float lanes round exactly as scalars do. Loads and stores check
-bounds only with `NUMBA_BOUNDSCHECK=1`: the caller pads its arrays by `LANES`.
+bounds only with `NUMBA_BOUNDSCHECK=1`: the caller pads its arrays by `STORE_ROOM`.
 """
 
 import operator
@@ -15,6 +15,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8
+STORE_ROOM = LANES
+"""The spare entries that a list needs after its end, where a vector may be stored or loaded."""
 _I32 = ir.IntType(32)
 _I64 = ir.IntType(64)
 _Typing = tuple[Any, Callable[..., Any]]

@@ -12,9 +12,9 @@ from numba import int64
 from raggedpc._backends.numba.runtime.compiling import helper, subroutine
 from raggedpc._backends.numba.runtime.interrupts import allow_interrupt
 from raggedpc._backends.numba.simd import leading_zeros
+from raggedpc._backends.numba.sorting.by_insertion import MAX_INSERTION, sort_by_insertion
 from raggedpc._basics.devices import Array
 
-_MAX_INSERTION = 24
 _MAX_DIGIT_BITS = 16  # the counters stay in an L2 cache
 # Far more keys than counters would leave much to insertion, so they are first cut into a few runs.
 _MOST_FOR_ONE_CUT = 4 << _MAX_DIGIT_BITS
@@ -35,7 +35,7 @@ def sort_room(keys: Array, values: Array) -> SortRoom:
         keys,
         values,
         np.empty(1 << min(size.bit_length(), _MAX_DIGIT_BITS), np.uint32),
-        np.empty((size // _MAX_INSERTION + 1, 2), np.int64),
+        np.empty((size // MAX_INSERTION + 1, 2), np.int64),
     )
 
 
@@ -43,18 +43,12 @@ def sort_room(keys: Array, values: Array) -> SortRoom:
 def sort_by_key(keys: Array, values: Array, room: SortRoom) -> None:
     """Sort both in place. `values` may be `keys` itself."""
     room.uncut[0, 0], room.uncut[0, 1] = 0, len(keys)
-    waiting = int64(len(keys) > _MAX_INSERTION)
+    waiting = int64(len(keys) > MAX_INSERTION)
     while waiting:
         start, stop = room.uncut[waiting - 1, 0], room.uncut[waiting - 1, 1]
         allow_interrupt(stop - start)
         waiting = _cut(keys[start:stop], values[start:stop], start, room, waiting - 1)
-    for at in range(1, len(keys)):
-        key, value, slot = keys[at], values[at], np.uint64(at)
-        while slot and keys[slot - np.uint64(1)] > key:
-            before = slot - np.uint64(1)
-            keys[slot], values[slot] = keys[before], values[before]
-            slot = before
-        keys[slot], values[slot] = key, value
+    sort_by_insertion(keys, values)
 
 
 @helper
@@ -80,7 +74,7 @@ def _cut(keys: Array, values: Array, offset: int, room: SortRoom, waiting: int) 
     total = 0
     for digit in range(len(counters)):
         size, counters[digit] = int64(counters[digit]), total
-        if size > _MAX_INSERTION:
+        if size > MAX_INSERTION:
             room.uncut[waiting, 0], room.uncut[waiting, 1] = offset + total, offset + total + size
             waiting += 1
         total += size

@@ -1,1 +1,1 @@
-"""A k-d tree over a whole batch: its `ordering` of the points, the `tree`, and its `walk`."""
+"""A k-d tree over a whole batch: its `ordering`, the `tree`, its `walk`, and two collectors."""

@@ -12,7 +12,7 @@ import numpy as np
 from raggedpc._backends.numba import simd
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, subroutine
 from raggedpc._backends.numba.runtime.row_splits import row_of
-from raggedpc._backends.numba.simd import LANES, append_to_row
+from raggedpc._backends.numba.simd import LANES, STORE_ROOM, append_to_row
 from raggedpc._basics.devices import Array
 from raggedpc._basics.validation import MAX_INT32
 
@@ -23,7 +23,7 @@ def cut_run(
     coordinates: Array, indices: Array, row_splits: Array, first: int, span: int, shortest: int
 ) -> None:
     """Halve the aligned run of `span` positions, and its halves, down to runs of `shortest`."""
-    room = min(span, len(indices) - first) + 2 * LANES
+    room = min(span, len(indices) - first) + LANES + STORE_ROOM  # the last vector counts whole
     spare = np.empty((2, room), coordinates.dtype), np.empty((2, room), np.int32)
     masks = np.empty(room // LANES, np.uint8)
     _cut_run(coordinates, indices, row_splits, first, span, shortest, *spare, masks)
@@ -77,7 +77,7 @@ def _mark_lowest(
     values: Array, indices: Array, start: int, cut: int, stop: int, spare: Array, masks: Array
 ) -> None:
     """Set the bits of the `cut - start` lowest values, ties to the lower index."""
-    _copy(values, start, spare[0], 0, stop - start)
+    simd.copy_exactly(values[start:], spare[0], stop - start)
     pivot, equals_wanted, equals = _select(spare, stop - start, cut - start)
     last_index = MAX_INT32
     if equals_wanted < equals:
@@ -128,15 +128,5 @@ def _move_marked_left(values: Array, start: int, stop: int, masks: Array, spare:
         lanes, marked = simd.load(values, at), np.int64(masks[(at - start) >> 3])
         left = append_to_row(spare, (0, left), lanes, marked)
         right = append_to_row(spare, (1, right), lanes, marked ^ 0xFF)
-    _copy(spare[0], 0, values, start, left)
-    _copy(spare[1], 0, values, start + left, stop - start - left)
-
-
-@helper
-def _copy(source: Array, start: int, target: Array, target_start: int, size: int) -> None:
-    """Writes nothing past the end, where another thread may be at work."""
-    whole = size & -LANES
-    for at in range(0, whole, LANES):
-        simd.store(target, target_start + at, simd.load(source, start + at))
-    for at in range(whole, size):
-        target[target_start + at] = source[start + at]
+    simd.copy_exactly(spare[0], values[start:], left)
+    simd.copy_exactly(spare[1], values[start + left :], stop - start - left)

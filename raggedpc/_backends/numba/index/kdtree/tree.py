@@ -15,9 +15,9 @@ import numpy as np
 
 from raggedpc._backends.numba import simd
 from raggedpc._backends.numba.index.kdtree.ordering import cut_run
-from raggedpc._backends.numba.index.scores import score
+from raggedpc._backends.numba.index.scores import L2, score
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
-from raggedpc._backends.numba.runtime.threads import for_each, threads_for
+from raggedpc._backends.numba.runtime.threads import for_each, for_spans, threads_for
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._basics.coordinates import require_finite
 from raggedpc._basics.devices import Array
@@ -91,6 +91,22 @@ def build_tree(points: Array, row_splits: Array, shortest: int = LEAF_SIZE) -> T
     return tree
 
 
+def thin_out(tree: Tree, indices: Array) -> Tree:
+    """The tree without the points that `indices` turns into padding.
+
+    Positions stay, so whole boxes of it cannot be counted.
+    """
+    boxes, lowest, total = tree.boxes.copy(), tree.lowest_indices.copy(), len(tree.positions)
+    tree = tree._replace(indices=indices, boxes=boxes, lowest_indices=lowest)
+
+    def fit(first: int, last: int) -> None:
+        _fit_leaves(tree, first * LEAF_SIZE, min(last * LEAF_SIZE, total))
+
+    for_spans(fit, -(-total // LEAF_SIZE), total)
+    _fit_parents(tree)
+    return tree
+
+
 def _allocate(total: int, dtype: np.dtype[Any], row_splits: Array) -> Tree:
     groups = [-(-total // (LEAF_SIZE * LANES))]
     while groups[-1] > 1:
@@ -128,15 +144,18 @@ def _split_axes(flat: Array, coordinates: Array, first: int) -> bool:
 def _fit_leaves(tree: Tree, first: int, last: int) -> None:
     """A call owns whole leaves, and the rows at their positions."""
     for position in range(first, last):
-        tree.positions[tree.indices[position]] = position
+        if tree.indices[position] < MAX_INT32:
+            tree.positions[tree.indices[position]] = position
+    infinity = tree.boxes.dtype.type(np.inf)
     for start in range(first, last, LEAF_SIZE):
         group, lane = start >> (LEAF_BITS + FANOUT_BITS), (start >> LEAF_BITS) & (LANES - 1)
         for axis in range(3):
-            low = high = simd.splat(tree.coordinates[axis, start])
+            low, high = simd.splat(infinity), simd.splat(-infinity)
             for at in range(start, start + LEAF_SIZE, LANES):
                 is_point = simd.load(tree.indices, at) < MAX_INT32
-                lanes = simd.select(is_point, simd.load(tree.coordinates, (axis, at)), low)
-                low, high = simd.minimum(low, lanes), simd.maximum(high, lanes)
+                lanes = simd.load(tree.coordinates, (axis, at))
+                low = simd.select(is_point, simd.minimum(low, lanes), low)
+                high = simd.select(is_point, simd.maximum(high, lanes), high)
             tree.boxes[group, axis, lane] = simd.lowest_lane(low)
             tree.boxes[group, 3 + axis, lane] = simd.highest_lane(high)
         lowest = simd.load(tree.indices, start)
@@ -198,6 +217,34 @@ def farthest_scores(boxes: Array, group: int, query: Query) -> Any:
     dy = simd.minimum(*_outside(boxes, group, 1, query.y))
     dz = simd.minimum(*_outside(boxes, group, 2, query.z))
     return score(query.metric, dx, dy, dz)
+
+
+@helper
+def box_of(tree: Tree, level: int, node: int) -> tuple[Any, ...]:
+    """The low corner, then the high one."""
+    boxes, lane = tree.boxes[tree.level_starts[level] + (node >> FANOUT_BITS)], node & (LANES - 1)
+    return (
+        boxes[0, lane],
+        boxes[1, lane],
+        boxes[2, lane],
+        boxes[3, lane],
+        boxes[4, lane],
+        boxes[5, lane],
+    )
+
+
+@helper
+def scores_between(boxes: Array, group: int, box: tuple[Any, ...]) -> Any:
+    """For each box of a group, an L2 score that no pair with a point of `box` is below."""
+    dx, dy = _gaps(boxes, group, 0, box[0], box[3]), _gaps(boxes, group, 1, box[1], box[4])
+    return score(L2, dx, dy, _gaps(boxes, group, 2, box[2], box[5]))
+
+
+@helper
+def _gaps(boxes: Array, group: int, axis: int, low: float, high: float) -> Any:
+    above = simd.load(boxes, (group, axis, 0)) - high
+    below = simd.splat(low) - simd.load(boxes, (group, 3 + axis, 0))
+    return simd.maximum(simd.maximum(above, below), 0)
 
 
 @helper

@@ -10,7 +10,7 @@ from raggedpc._backends.numba import simd
 from raggedpc._backends.numba.index import point_lists
 from raggedpc._backends.numba.index.point_lists import PointLists
 from raggedpc._backends.numba.runtime.compiling import helper
-from raggedpc._backends.numba.simd import LANES
+from raggedpc._backends.numba.simd import LANES, STORE_ROOM
 from raggedpc._basics.devices import Array
 from raggedpc._basics.validation import MAX_INT32
 
@@ -30,7 +30,7 @@ def new_tape(num_queries: int) -> Array:
 def write_list(tape: Array, lists: PointLists, start: int, stop: int) -> None:
     at = tape[0]
     end = at + 1 + stop - start
-    if at == 0 or end + LANES > len(tape):
+    if at == 0 or end + STORE_ROOM > len(tape):
         tape[0] = 0
         return
     tape[0], tape[at] = end, stop - start

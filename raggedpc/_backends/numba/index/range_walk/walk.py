@@ -3,7 +3,8 @@
 There is no grid. The queries are halved again and again along their longest side, and each half
 keeps those of its parent's candidates that can reach its bounding box. That test is exact, since a
 score never falls as an offset grows. It is also stable, so candidates stay in index order and rows
-need no sort. Extent, outliers and the radius's scale play no part.
+need no sort. Extent, outliers and the radius's scale play no part. Where the queries' radii differ
+by more than that side, they are halved by radius instead.
 
 Use: `Walks(...).run(visit)`, where `visit(walk)` calls a kernel that loops over `next_leaf(walk)`.
 """
@@ -16,13 +17,13 @@ from numba import int64
 
 from raggedpc._backends.numba import simd
 from raggedpc._backends.numba.index import point_lists
-from raggedpc._backends.numba.index.point_lists import PointLists, Triple, new_lists
+from raggedpc._backends.numba.index.point_lists import LIST_GAP, PointLists, Triple, new_lists
 from raggedpc._backends.numba.index.range_walk import recording
 from raggedpc._backends.numba.index.scores import L2
 from raggedpc._backends.numba.index.tiles import STEPS_PER_POINT, Tile, largest_list, plan_tiles
 from raggedpc._backends.numba.runtime.compiling import helper, readonly, subroutine
 from raggedpc._backends.numba.runtime.threads import for_each, threads_for
-from raggedpc._backends.numba.simd import LANES
+from raggedpc._backends.numba.simd import LANES, STORE_ROOM
 from raggedpc._backends.protocol.pairs import METRICS, Queries
 from raggedpc._basics.coordinates import require_finite
 from raggedpc._basics.devices import Array
@@ -33,7 +34,10 @@ _LEAF_QUERIES = 32
 _LEAF_CANDIDATES = 32
 # The walk descends into the smaller half, and there are fewer than 2**31 queries.
 _MAX_DEPTH = 32
-_PADDING = 2 * LANES * _MAX_DEPTH
+_PADDING = LIST_GAP * _MAX_DEPTH
+# Room, in lengths of the first list. A list of queries is at most half of the one below it, and
+# a list of candidates always finds room if it is at most two thirds.
+_QUERY_ROOM, _CANDIDATE_ROOM = 2, 3
 # Points that are left out cannot be replayed, so a recorded walk does that only in crowds.
 _CROWD = 4096
 # Entries of `Walk.state`.
@@ -57,6 +61,8 @@ class Walk(NamedTuple):
     queries: PointLists
     candidates: PointLists
     limits: Array
+    node_limits: Array
+    """If each query has its own: those of the node in hand, in the slots of `queries`."""
     metric: int
     leave_out_from: int
     """The shortest list of candidates from which certain neighbours are left out."""
@@ -121,10 +127,12 @@ class Walks:
         else:
             state[_REPLAYED] = recording.START
         clouds = slice(tile.first_cloud, tile.stop_cloud + 1)
+        query_lists = new_lists(_QUERY_ROOM * num_queries + _PADDING, dtype)
         return Walk(
-            new_lists(2 * num_queries + _PADDING, dtype),
-            new_lists(3 * num_candidates + _PADDING, dtype),
+            query_lists,
+            new_lists(_CANDIDATE_ROOM * num_candidates + _PADDING, dtype),
             readonly(queries.limits),
+            np.empty(len(query_lists.rows) if len(queries.limits) > 1 else 0, dtype),
             self._metric,
             (_CROWD if record else 0) if only_counts else MAX_INT32 + 1,
             self._points,
@@ -141,7 +149,7 @@ class Walks:
 
 def longest_list(walk: Walk) -> int:
     """No leaf has more candidates than this."""
-    return len(walk.candidates.rows) // 3
+    return len(walk.candidates.rows) // _CANDIDATE_ROOM
 
 
 @helper
@@ -177,20 +185,30 @@ def _descend(walk: Walk) -> Leaf:
     while node.stop - node.start > _LEAF_CANDIDATES:
         low, high = point_lists.bounds(walk.queries, node.query_start, node.query_stop)
         axis = _longest_axis(low, high)
-        is_leaf = node.query_stop - node.query_start <= _LEAF_QUERIES or low[axis] == high[axis]
-        narrowed = _narrow(walk, node, low, high)
+        least, greatest = _limit_range(walk, node)
+        side = high[axis] - low[axis]
+        by_limit = least < greatest and _radius(walk, greatest) - _radius(walk, least) >= side
+        are_alike = low[axis] == high[axis] and not by_limit
+        is_leaf = node.query_stop - node.query_start <= _LEAF_QUERIES or are_alike
+        if walk.metric == L2:  # a constant metric leaves no branch in the loop
+            narrowed = _narrow(walk, node, int64(L2), (low, high), least, greatest)
+        else:
+            narrowed = _narrow(walk, node, walk.metric, (low, high), least, greatest)
         if is_leaf or narrowed.stop - narrowed.start <= _LEAF_CANDIDATES:
             return narrowed
-        if len(walk.limits) == 1 and point_lists.all_in_reach(
-            walk.candidates, narrowed.start, narrowed.stop, walk.metric, (low, high), walk.limits[0]
+        if point_lists.all_in_reach(
+            walk.candidates, narrowed.start, narrowed.stop, walk.metric, (low, high), least
         ):
             return narrowed  # no split could shorten the list
-        # Otherwise the children share the parent's list. Twice a list's length stays free above
-        # it, so one that has shrunk by a third always fits.
-        free = len(walk.candidates.rows) - narrowed.stop - 3 * LANES
-        if free >= 2 * (narrowed.stop - narrowed.start):
+        # The children share the parent's list, unless the new one leaves its own room free.
+        free = len(walk.candidates.rows) - narrowed.stop - LIST_GAP - STORE_ROOM
+        if free >= (_CANDIDATE_ROOM - 1) * (narrowed.stop - narrowed.start):
             node = narrowed
-        node = _split(walk, node, axis, _middle(low[axis], high[axis]))
+        values, first, last = walk.queries.xyz[axis], low[axis], high[axis]
+        if by_limit:  # there is no halfway to an infinite limit
+            values, first = walk.node_limits, least
+            last = simd.minimum(greatest, np.finfo(values.dtype).max)
+        node = _split(walk, node, values, _middle(first, last))
     return node
 
 
@@ -239,29 +257,27 @@ def _middle(low: Any, high: Any) -> Any:
 
 
 @helper
-def _narrow(walk: Walk, node: Leaf, low: Triple, high: Triple) -> Leaf:
-    """The node with a new list, above its own, of the candidates that can reach its box."""
-    least = greatest = (
-        walk.limits[0] if len(walk.limits) == 1 else _limit_at(walk, node.query_start)
-    )
+def _limit_range(walk: Walk, node: Leaf) -> tuple[Any, Any]:
+    """The least and the greatest limit of the node's queries. Fills `node_limits`."""
+    least = greatest = limit_of(walk, walk.queries.rows[node.query_start])
     if len(walk.limits) > 1:
         for slot in range(node.query_start, node.query_stop):
-            limit = _limit_at(walk, slot)
+            limit = walk.node_limits[slot] = limit_of(walk, walk.queries.rows[slot])
             least, greatest = min(least, limit), max(greatest, limit)
-    if walk.metric == L2:  # a constant metric leaves no branch in the loop
-        return _filter(walk, node, int64(L2), (low, high), least, greatest)
-    return _filter(walk, node, walk.metric, (low, high), least, greatest)
+        simd.store(walk.node_limits, node.query_stop, simd.splat(np.nan))
+    return least, greatest
 
 
 @helper
-def _limit_at(walk: Walk, slot: int) -> Any:
-    return limit_of(walk, walk.queries.rows[slot])
+def _radius(walk: Walk, limit: Any) -> Any:
+    return np.sqrt(limit) if walk.metric == L2 else limit
 
 
 @helper
-def _filter(
+def _narrow(
     walk: Walk, node: Leaf, metric: int, box: tuple[Triple, Triple], least: Any, greatest: Any
 ) -> Leaf:
+    """The node with a new list, above its own, of the candidates that can reach its box."""
     lists, (low, high), left_out = walk.candidates, box, node.left_out
     # No point reaches all of a box that is wider than a ball.
     half = 0.5 * (high[0] - low[0]), 0.5 * (high[1] - low[1]), 0.5 * (high[2] - low[2])
@@ -280,17 +296,17 @@ def _filter(
 
 
 @helper
-def _split(walk: Walk, node: Leaf, axis: int, pivot: Any) -> Leaf:
+def _split(walk: Walk, node: Leaf, keys: Array, pivot: Any) -> Leaf:
     """Pack the larger half of the queries in place, to wait, and return the smaller, above it."""
     lists, first, last = walk.queries, node.query_start, node.query_stop
     lower = 0
     for slot in range(first, last, LANES):
-        lower += simd.popcount(simd.bits(simd.load(lists.xyz, (axis, slot)) <= pivot))
+        lower += simd.popcount(simd.bits(simd.load(keys, slot) <= pivot))
     lower_waits = 2 * lower >= last - first
     larger_stop = first
     smaller_start = smaller_stop = point_lists.next_start(last)
     for slot in range(first, last, LANES):
-        values = simd.load(lists.xyz, (axis, slot))
+        values = simd.load(keys, slot)
         below, above = simd.bits(values <= pivot), simd.bits(values > pivot)
         larger, smaller = (below, above) if lower_waits else (above, below)
         lanes, rows = point_lists.load(lists, slot), simd.load(lists.rows, slot)
