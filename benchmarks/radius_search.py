@@ -134,7 +134,7 @@ def run(bench: Bench) -> None:
     bench.named("count_neighbors").growth(_count, hostile.CROWDED)
     bench.named("iter_radius_search").growth(_chunks, [hostile.SHUFFLED])
     mixed = bench.named("count_neighbors, radii that differ")
-    mixed.growth(_count_narrow_and_wide, [hostile.SHUFFLED, hostile.ALL_IN_RADIUS], shrink=2)
+    mixed.growth(_count_narrow_and_wide, [hostile.SHUFFLED, hostile.ALL_IN_RADIUS])
     bench.named("radius_search, one wide radius").growth(_search_one_wide, [hostile.SHUFFLED])
     capped = partial(_search, max_neighbors=_CAP)
     bench.named(f"radius_search, {_CAP} nearest").growth(capped, hostile.CROWDED)

@@ -71,7 +71,7 @@ EQUAL_POINTS = Shape("equal points", lambda _, n: np.ones((n, 3)), full_size=1_0
 DENSE_CORE = Shape("dense core, heavy tail", _core_and_tail)
 ALL_IN_RADIUS = Shape("radius covers everything", lambda rng, n: 0.5 * rng.random((n, 3)))
 PRIORITY_LINE = Shape("priorities along a line", _line, has_priority=True)
-SHUFFLED = Shape("uniform, in no order", _uniform, full_size=1_000_000)
+SHUFFLED = Shape("uniform, in no order", _uniform)
 BORDER_CROWDS = Shape("crowds of border points", _three_crowds)
 
 SPARSE = (FAR_OUTLIER, TINY_CLOUDS, HUGE_AMONG_TINY)  # pairs within the radius grow as n

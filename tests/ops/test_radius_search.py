@@ -286,6 +286,13 @@ def test_radii_of_very_different_sizes(backend, metric, spread):
     assert host(counts).tolist() == list(map(len, expected))
 
 
+def test_counting_among_crowds_that_share_a_cell(backend):
+    pc = backend.cloud([[7.0], np.arange(3600) % 3 * 0.75], np.float32)
+    assert (
+        host(pc.count_neighbors(1, exclude_self=True)).tolist() == [0] + [2399, 3599, 2399] * 1200
+    )
+
+
 def test_an_index_pickles():
     index = pickle.loads(pickle.dumps(RaggedPointCloud(as_xyz([0, 1, 3])).build_index(1)))
     assert rows(index.radius_search()) == [[0, 1], [0, 1], [2]]

@@ -7,6 +7,7 @@ import pkgutil
 import pytest
 
 from raggedpc._backends import protocol
+from raggedpc._backends.conformance import Backend
 
 # By module, and by whether it is the `Fused` protocol that a GPU offers in place of the other.
 PROTOCOLS = {
@@ -20,6 +21,10 @@ PRIMITIVES = {name: kind for (name, is_fused), kind in PROTOCOLS.items() if not 
 
 def test_the_primitives_are_found():
     assert PRIMITIVES.keys() >= {"radius_search", "poisson_sample", "boxes", "knn"}
+
+
+def test_mypy_is_shown_every_primitive():
+    assert Backend.__annotations__ == PRIMITIVES
 
 
 @pytest.mark.parametrize("primitive", PRIMITIVES)

@@ -23,11 +23,8 @@ _PAIRS_PER_STEP = 1 << 18
 
 
 def knn(tree: Tree, queries: Queries, k: int, index_dtype: np.dtype[Any]) -> Pairs:
-    everyone = np.arange(len(queries.points))
+    everyone, counts = np.arange(len(queries.points)), count_within(tree, queries, k)
     with np.errstate(over="ignore"):
-        counts = np.concatenate(
-            [_count(_Walk(tree, queries, rows), k) for rows in _chunks(everyone, LEAF_SIZE)]
-        )
         pairs = allocate_pairs(counts, index_dtype, tree.points.dtype)
         # Rows of about one length go together, so that work follows the pairs returned.
         spans = np.maximum(1 << np.frexp(counts - 1)[1].astype(np.int64), LEAF_SIZE) * (counts > 0)
@@ -35,6 +32,13 @@ def knn(tree: Tree, queries: Queries, k: int, index_dtype: np.dtype[Any]) -> Pai
             for rows in _chunks(everyone[spans == span], span):
                 _fill(_Walk(tree, queries, rows), counts[rows], span, pairs)
     return pairs
+
+
+def count_within(tree: Tree, queries: Queries, enough: int) -> Array:
+    """How many pairs each query accepts, up to `enough`. A box that lies inside counts whole."""
+    chunks = _chunks(np.arange(len(queries.points)), LEAF_SIZE)
+    with np.errstate(over="ignore"):
+        return np.concatenate([_count(_Walk(tree, queries, rows), enough) for rows in chunks])
 
 
 def _chunks(rows: Array, span: int) -> Iterator[Array]:

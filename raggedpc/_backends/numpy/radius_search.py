@@ -7,6 +7,8 @@ import numpy as np
 
 from raggedpc._backends.cells import cell_sizes
 from raggedpc._backends.numpy.grid import PAIRS_AT_ONCE, Grid
+from raggedpc._backends.numpy.kdtree import build_tree
+from raggedpc._backends.numpy.knn import count_within
 from raggedpc._backends.numpy.scores import score
 from raggedpc._backends.numpy.sort_rows import sort_rows
 from raggedpc._backends.pairs import allocate_pairs
@@ -16,7 +18,9 @@ from raggedpc._basics.row_splits import expand_ranges, rows_of, take
 
 _QUERIES_AT_ONCE = PAIRS_AT_ONCE // 27
 # Building a grid costs about as much as this many distance tests for each point.
-_TESTS_PER_BUILD = 8
+_TESTS_PER_GRID = 8
+# Likewise for building a tree, and for each query that walks it.
+_TESTS_PER_TREE, _TESTS_PER_WALK = 256, 2048
 
 
 def build_index(points: Array, row_splits: Array, radius: float, reusable: bool) -> Any:
@@ -25,10 +29,20 @@ def build_index(points: Array, row_splits: Array, radius: float, reusable: bool)
 
 def count_neighbors(index: Any, queries: Queries) -> Array:
     counts = np.zeros(len(queries.points), np.int64)
+    # A query that reaches only part of a crowded cell is left to a tree, which can divide it.
+    crowd = max(_TESTS_PER_WALK, _TESTS_PER_TREE * len(index.points) // len(counts))
+    is_left = np.zeros(len(counts), np.bool_)
     for grid, rows, cells, whole in _reached_cells(index, queries):
         np.add.at(counts, rows[whole], grid.counts[cells[whole]])
-        for found_by, _, _ in _accepted(grid, queries, rows[~whole], cells[~whole]):
+        is_left[rows[~whole & (grid.counts[cells] > crowd)]] = True
+        tested = ~(whole | is_left[rows])
+        for found_by, _, _ in _accepted(grid, queries, rows[tested], cells[tested]):
             np.add.at(counts, found_by, 1)
+    if len(rows := np.flatnonzero(is_left)):
+        splits, limits = rows.searchsorted(queries.row_splits), _limits(queries, rows)
+        left = Queries(queries.points[rows], splits, limits, queries.metric, None, False)
+        tree = build_tree(index.points, index.row_splits)
+        counts[rows] = count_within(tree, left, len(index.points))
     return counts - queries.exclude_self  # a point always finds itself
 
 
@@ -78,7 +92,7 @@ def _fitting_grids(grid: Grid, queries: Queries) -> Iterator[tuple[Grid, Array]]
     sizes = np.broadcast_to(cell_sizes(radii, grid.points.dtype), len(rows))
     while True:
         is_small = sizes[rows] < grid.sizes[0] / 2
-        if is_small.sum() * grid.counts.max() <= _TESTS_PER_BUILD * len(grid.points):
+        if is_small.sum() * grid.counts.max() <= _TESTS_PER_GRID * len(grid.points):
             yield grid, rows
             return
         yield grid, rows[~is_small]

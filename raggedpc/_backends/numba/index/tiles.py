@@ -68,6 +68,13 @@ def largest_list(
     return int(gather_near(readonly(points), *splits, tile.box, metric, limit, no_room))
 
 
+def rows_in(part: Tile, points: Array, row_splits: Array) -> Array:
+    """The rows of the points in a tile that `is_part`."""
+    lists = new_lists(largest_list(part, points, row_splits), points.dtype)
+    start, stop = row_splits[part.first_cloud : part.stop_cloud + 1]
+    return lists.rows[: gather_near(readonly(points), start, stop, part.box, LINF, 0.0, lists)]
+
+
 def _cut_cloud(cloud: Array, box: Array, pieces: int) -> list[Array]:
     """Boxes that hold about equal shares of a sample."""
     picks = np.arange(pieces * _SAMPLES_PER_TILE) * _GOLDEN_RATIO % 1 * len(cloud)

@@ -20,7 +20,13 @@ from raggedpc._backends.numba.index import point_lists
 from raggedpc._backends.numba.index.point_lists import LIST_GAP, PointLists, Triple, new_lists
 from raggedpc._backends.numba.index.range_walk import recording
 from raggedpc._backends.numba.index.scores import L2
-from raggedpc._backends.numba.index.tiles import STEPS_PER_POINT, Tile, largest_list, plan_tiles
+from raggedpc._backends.numba.index.tiles import (
+    STEPS_PER_POINT,
+    Tile,
+    largest_list,
+    plan_tiles,
+    rows_in,
+)
 from raggedpc._backends.numba.runtime.compiling import helper, readonly, subroutine
 from raggedpc._backends.numba.runtime.threads import for_each, threads_for
 from raggedpc._backends.numba.simd import LANES, STORE_ROOM
@@ -90,7 +96,7 @@ class Walks:
         self._threads = threads_for(STEPS_PER_POINT * len(queries.points))
         self._tiles = plan_tiles(queries.points, queries.row_splits, self._threads)
         self._is_self = queries.points is points
-        self._sizes: dict[int, tuple[int, int]] = {}
+        self._sizes: dict[int, tuple[int, int, float]] = {}
         self._tapes: dict[int, Array] = {}
 
     def run(
@@ -109,18 +115,22 @@ class Walks:
 
         for_each(visit_tile, range(len(self._tiles)), self._threads)
 
-    def _measure(self, tile: Tile) -> tuple[int, int]:
-        """Room for the tile's first lists of queries and of candidates."""
-        near = largest_list(tile, self._points, self._row_splits, self._metric, self._limit)
+    def _measure(self, tile: Tile) -> tuple[int, int, float]:
+        """Room for the tile's first lists of queries and of candidates, and its largest limit."""
+        queries, limit = self._queries, self._limit
+        if tile.is_part and len(queries.limits) > 1:  # one wide radius must not widen every tile
+            own = rows_in(tile, queries.points, queries.row_splits)
+            limit = float(queries.limits.take(own).max(initial=0))
+        near = largest_list(tile, self._points, self._row_splits, self._metric, limit)
         if self._is_self:
-            return near, near
-        return largest_list(tile, self._queries.points, self._queries.row_splits), near
+            return near, near, limit
+        return largest_list(tile, queries.points, queries.row_splits), near, limit
 
     def _start(self, number: int, only_counts: bool, record: bool) -> Walk:
         tile, queries, dtype = self._tiles[number], self._queries, self._points.dtype
         if number not in self._sizes:
             self._sizes[number] = self._measure(tile)
-        num_queries, num_candidates = self._sizes[number]
+        num_queries, num_candidates, limit = self._sizes[number]
         state, tape = np.zeros(3, np.int64), self._tapes.get(number)
         if tape is None:
             tape = recording.new_tape(tile.share if record else 0)
@@ -140,7 +150,7 @@ class Walks:
             readonly(queries.points),
             readonly(queries.row_splits[clouds]),
             tile.box,
-            self._limit,
+            limit,
             np.empty((_MAX_DEPTH, len(Leaf._fields)), np.int64),
             state,
             tape,
