@@ -1,41 +1,53 @@
-"""Has mypy check each back end's modules against their protocols. Nothing imports this."""
+"""Has mypy check each back end's modules against their protocols. None of it runs."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
 from raggedpc._backends.protocol.boxes import BoxSearch
 from raggedpc._backends.protocol.cluster import Cluster
-from raggedpc._backends.protocol.farthest_point_sample import FarthestPointSample
+from raggedpc._backends.protocol.farthest_point_sample import (
+    FarthestPointSample,
+    FusedFarthestPointSample,
+)
 from raggedpc._backends.protocol.gather import Gather
 from raggedpc._backends.protocol.group_keys import GroupKeys
 from raggedpc._backends.protocol.knn import Knn
 from raggedpc._backends.protocol.local_geometry import LocalShapes
-from raggedpc._backends.protocol.poisson_sample import PoissonSample
+from raggedpc._backends.protocol.poisson_sample import FusedPoissonSample, PoissonSample
 from raggedpc._backends.protocol.radius_search import RadiusSearch
 from raggedpc._backends.protocol.reduce_rows import ReduceRows
 from raggedpc._backends.protocol.sort_rows import SortRows
 from raggedpc._backends.protocol.trilinear import Trilinear
-from raggedpc._backends.protocol.voxelize import Voxelize
+from raggedpc._backends.protocol.voxelize import FusedVoxelize, Voxelize
 
 
-class Backend(NamedTuple):
+class Everywhere(NamedTuple):
     boxes: BoxSearch
     cluster: Cluster
-    farthest_point_sample: FarthestPointSample
     gather: Gather
     group_keys: GroupKeys
     knn: Knn
     local_geometry: LocalShapes
-    poisson_sample: PoissonSample
     radius_search: RadiusSearch
     reduce_rows: ReduceRows
     sort_rows: SortRows
     trilinear: Trilinear
+
+
+class OnCpu(NamedTuple):
+    farthest_point_sample: FarthestPointSample
+    poisson_sample: PoissonSample
     voxelize: Voxelize
+
+
+class OnGpu(NamedTuple):
+    farthest_point_sample: FusedFarthestPointSample
+    poisson_sample: FusedPoissonSample
+    voxelize: FusedVoxelize
 
 
 if TYPE_CHECKING:
 
-    def _numpy() -> Backend:
+    def _numpy() -> None:
         from raggedpc._backends.numpy import (
             boxes,
             cluster,
@@ -52,23 +64,21 @@ if TYPE_CHECKING:
             voxelize,
         )
 
-        return Backend(
+        Everywhere(
             boxes,
             cluster,
-            farthest_point_sample,
             gather,
             group_keys,
             knn,
             local_geometry,
-            poisson_sample,
             radius_search,
             reduce_rows,
             sort_rows,
             trilinear,
-            voxelize,
         )
+        OnCpu(farthest_point_sample, poisson_sample, voxelize)
 
-    def _numba() -> Backend:
+    def _numba() -> None:
         from raggedpc._backends.numba import (
             boxes,
             cluster,
@@ -85,23 +95,21 @@ if TYPE_CHECKING:
             voxelize,
         )
 
-        return Backend(
+        Everywhere(
             boxes,
             cluster,
-            farthest_point_sample,
             gather,
             group_keys,
             knn,
             local_geometry,
-            poisson_sample,
             radius_search,
             reduce_rows,
             sort_rows,
             trilinear,
-            voxelize,
         )
+        OnCpu(farthest_point_sample, poisson_sample, voxelize)
 
-    def _cuda() -> Backend:
+    def _cuda() -> None:
         from raggedpc._backends.cuda import (
             boxes,
             cluster,
@@ -118,18 +126,16 @@ if TYPE_CHECKING:
             voxelize,
         )
 
-        return Backend(
+        Everywhere(
             boxes,
             cluster,
-            farthest_point_sample,
             gather,
             group_keys,
             knn,
             local_geometry,
-            poisson_sample,
             radius_search,
             reduce_rows,
             sort_rows,
             trilinear,
-            voxelize,
         )
+        OnGpu(farthest_point_sample, poisson_sample, voxelize)

@@ -7,7 +7,7 @@ import pkgutil
 import pytest
 
 from raggedpc._backends import protocol
-from raggedpc._backends.conformance import Backend
+from raggedpc._backends.conformance import Everywhere, OnCpu, OnGpu
 
 # By module, and by whether it is the `Fused` protocol that a GPU offers in place of the other.
 PROTOCOLS = {
@@ -24,7 +24,8 @@ def test_the_primitives_are_found():
 
 
 def test_mypy_is_shown_every_primitive():
-    assert Backend.__annotations__ == PRIMITIVES
+    shown = {kind for each in (Everywhere, OnCpu, OnGpu) for kind in each.__annotations__.values()}
+    assert shown == set(PROTOCOLS.values())
 
 
 @pytest.mark.parametrize("primitive", PRIMITIVES)

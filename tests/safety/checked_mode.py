@@ -81,6 +81,8 @@ def test_the_kernels_that_only_some_inputs_take():
     pc.farthest_point_sample(1500)
     pc.poisson_sample(0.05)
     pc.cluster(0.04, min_points=5)
+    pc.cluster(0.5, min_points=len(points) // 4)  # too many leaves in reach to list
+    pc.count_neighbors(np.resize([1e-3, 0.05, 1e30], len(points)))
     pc.knn(300, queries=points[:9])
     for radius in (0.03, 0.5):
         pc.build_index(radius).radius_search(queries=points[:3], metric="L1")

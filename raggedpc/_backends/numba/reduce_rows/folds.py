@@ -40,7 +40,7 @@ _SHORT = 4
 
 class Ranges(NamedTuple):
     values: Array  # (N * channels,)
-    count: int  # N
+    num_values: int  # N
     channels: int
     indices: IndexSlots
     entries: int  # how many indices there are, or without them N
@@ -166,7 +166,7 @@ def _range(ranges: Ranges, row: int) -> tuple[int, int]:
 def _source(ranges: Ranges, position: int) -> Any:
     """The row of the values that an entry stands for."""
     source = index_at(ranges.indices, position)
-    if index_count(ranges.indices) and source >= np.uint64(ranges.count):
+    if index_count(ranges.indices) and source >= np.uint64(ranges.num_values):
         raise IndexError("an index is out of range")
     return source
 
