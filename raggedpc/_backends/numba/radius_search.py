@@ -13,7 +13,7 @@ from raggedpc._backends.numba.index.range_walk.walk import (
     Leaf,
     Walk,
     Walks,
-    limit_of,
+    limit_at,
     longest_list,
     next_leaf,
 )
@@ -110,7 +110,7 @@ def _count(walk: Walk, own: int, counts: Array) -> None:
 def _count_leaf(walk: Walk, leaf: Leaf, metric: int, own: int, counts: Array) -> None:
     for place in range(leaf.query_start, leaf.query_stop):
         query, point = walk.queries.rows[place], point_lists.point_at(walk.queries, place)
-        limit, count = limit_of(walk, query), leaf.left_out - own
+        limit, count = limit_at(walk, place), leaf.left_out - own
         for slot in range(leaf.start, leaf.stop, LANES):
             scores = point_lists.scores_to(metric, point_lists.load(walk.candidates, slot), point)
             count += simd.popcount(simd.bits(scores <= limit))
@@ -155,7 +155,7 @@ def _fill(
 @helper
 def _pack_plain(walk: Walk, leaf: Leaf, place: int, found: Array, size: int) -> int:
     point = point_lists.point_at(walk.queries, place)
-    limit = limit_of(walk, walk.queries.rows[place])
+    limit = limit_at(walk, place)
     for slot in range(leaf.start, leaf.stop, LANES):
         scores = point_lists.scores_to(int64(L2), point_lists.load(walk.candidates, slot), point)
         keep = simd.bits(scores <= limit)
@@ -175,7 +175,7 @@ def _pack(
     size: int,
 ) -> int:
     query, point = walk.queries.rows[place], point_lists.point_at(walk.queries, place)
-    limit = limit_of(walk, query)
+    limit = limit_at(walk, place)
     for slot in range(leaf.start, leaf.stop, LANES):
         scores = point_lists.scores_to(walk.metric, point_lists.load(walk.candidates, slot), point)
         rows = simd.load(walk.candidates.rows, slot)

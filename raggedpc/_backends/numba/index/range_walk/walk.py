@@ -163,20 +163,23 @@ def longest_list(walk: Walk) -> int:
 
 
 @helper
-def limit_of(walk: Walk, query: int) -> Any:
-    return walk.limits[np.uint64(query if len(walk.limits) > 1 else 0)]
+def limit_at(walk: Walk, place: int) -> Any:
+    """The limit of the leaf's query in the slot `place`."""
+    return walk.node_limits[np.uint64(place)] if len(walk.limits) > 1 else walk.limits[0]
 
 
 @subroutine
 def next_leaf(walk: Walk) -> Leaf:
     """The next group of queries, with its candidates. A leaf without queries ends the walk."""
     if walk.state[_REPLAYED]:
-        return _replay(walk)
-    leaf = _descend(walk)
-    if leaf.left_out:
-        walk.tape[0] = 0
-    recording.write_list(walk.tape, walk.queries, leaf.query_start, leaf.query_stop)
-    recording.write_list(walk.tape, walk.candidates, leaf.start, leaf.stop)
+        leaf = _replay(walk)
+    else:
+        leaf = _descend(walk)
+        if leaf.left_out:
+            walk.tape[0] = 0
+        recording.write_list(walk.tape, walk.queries, leaf.query_start, leaf.query_stop)
+        recording.write_list(walk.tape, walk.candidates, leaf.start, leaf.stop)
+    _fetch_limits(walk, leaf)
     return leaf
 
 
@@ -267,15 +270,24 @@ def _middle(low: Any, high: Any) -> Any:
 
 
 @helper
-def _limit_range(walk: Walk, node: Leaf) -> tuple[Any, Any]:
-    """The least and the greatest limit of the node's queries. Fills `node_limits`."""
-    least = greatest = limit_of(walk, walk.queries.rows[node.query_start])
+def _fetch_limits(walk: Walk, node: Leaf) -> None:
+    """Fill `node_limits`. In a loop of their own, the cache misses overlap."""
     if len(walk.limits) > 1:
-        for slot in range(node.query_start, node.query_stop):
-            limit = walk.node_limits[slot] = limit_of(walk, walk.queries.rows[slot])
-            least, greatest = min(least, limit), max(greatest, limit)
+        for slot in range(np.uint64(node.query_start), np.uint64(node.query_stop)):
+            walk.node_limits[slot] = walk.limits[np.uint32(walk.queries.rows[slot])]
         simd.store(walk.node_limits, node.query_stop, simd.splat(np.nan))
-    return least, greatest
+
+
+@helper
+def _limit_range(walk: Walk, node: Leaf) -> tuple[Any, Any]:
+    """The least and the greatest limit of the node's queries."""
+    _fetch_limits(walk, node)
+    least = greatest = simd.splat(limit_at(walk, node.query_start))
+    if len(walk.limits) > 1:
+        for slot in range(node.query_start, node.query_stop, LANES):
+            lanes = simd.load(walk.node_limits, slot)
+            least, greatest = simd.minimum(lanes, least), simd.maximum(lanes, greatest)
+    return simd.lowest_lane(least), simd.highest_lane(greatest)
 
 
 @helper
