@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from raggedpc._backends.protocol.boxes import BoxSearch
+from raggedpc._backends.protocol.boxes import BoxSearch, FusedBoxSearch
 from raggedpc._backends.protocol.cluster import Cluster
 from raggedpc._backends.protocol.farthest_point_sample import (
     FarthestPointSample,
@@ -21,7 +21,6 @@ from raggedpc._backends.protocol.voxelize import FusedVoxelize, Voxelize
 
 
 class Everywhere(NamedTuple):
-    boxes: BoxSearch
     cluster: Cluster
     gather: Gather
     group_keys: GroupKeys
@@ -34,12 +33,14 @@ class Everywhere(NamedTuple):
 
 
 class OnCpu(NamedTuple):
+    boxes: BoxSearch
     farthest_point_sample: FarthestPointSample
     poisson_sample: PoissonSample
     voxelize: Voxelize
 
 
 class OnGpu(NamedTuple):
+    boxes: FusedBoxSearch
     farthest_point_sample: FusedFarthestPointSample
     poisson_sample: FusedPoissonSample
     voxelize: FusedVoxelize
@@ -65,7 +66,6 @@ if TYPE_CHECKING:
         )
 
         Everywhere(
-            boxes,
             cluster,
             gather,
             group_keys,
@@ -76,7 +76,7 @@ if TYPE_CHECKING:
             sort_rows,
             trilinear,
         )
-        OnCpu(farthest_point_sample, poisson_sample, voxelize)
+        OnCpu(boxes, farthest_point_sample, poisson_sample, voxelize)
 
     def _numba() -> None:
         from raggedpc._backends.numba import (
@@ -96,7 +96,6 @@ if TYPE_CHECKING:
         )
 
         Everywhere(
-            boxes,
             cluster,
             gather,
             group_keys,
@@ -107,7 +106,7 @@ if TYPE_CHECKING:
             sort_rows,
             trilinear,
         )
-        OnCpu(farthest_point_sample, poisson_sample, voxelize)
+        OnCpu(boxes, farthest_point_sample, poisson_sample, voxelize)
 
     def _cuda() -> None:
         from raggedpc._backends.cuda import (
@@ -127,7 +126,6 @@ if TYPE_CHECKING:
         )
 
         Everywhere(
-            boxes,
             cluster,
             gather,
             group_keys,
@@ -138,4 +136,4 @@ if TYPE_CHECKING:
             sort_rows,
             trilinear,
         )
-        OnGpu(farthest_point_sample, poisson_sample, voxelize)
+        OnGpu(boxes, farthest_point_sample, poisson_sample, voxelize)
