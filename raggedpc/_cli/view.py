@@ -81,7 +81,7 @@ def command(
             inside = itertools.islice(_clouds(paths, counts, columns, [], bounds), max_clouds)
             claimed = [sum(chunk.num_points for chunk in chunks) for chunks in inside]
         clouds = _clouds(paths, counts, columns, _attributes_for(color), bounds)
-        shares = scene.fair_shares(claimed, max_points)
+        shares = scene.shares_at_one_rate(claimed, max_points)
         thinned = [_thin(chunks, share) for share, chunks in zip(shares, clouds, strict=False)]
         batch = _joined([cloud for cloud, _ in thinned], color)
         drawn = scene.compose(batch, color=color, cmap=cmap, up=up)

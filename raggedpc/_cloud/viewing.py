@@ -43,7 +43,7 @@ class ViewingMethods(Selection):
             or else the height; under a sample or neighbours, grey.
         cmap : str or matplotlib colormap, optional
             A qualitative one, such as `"tab20"`, treats the values as categories, and any other as
-            a scale. By default bools, text and up to 20 different integers are categories.
+            a scale. By default bools, text, labels and up to 20 different integers are categories.
         boxes : optional
             Boxes to outline, in any form that `points_in_boxes` takes.
         convention : {"center", "bottom", "kitti_camera"}
@@ -108,6 +108,7 @@ class ViewingMethods(Selection):
         query: int | None = None,
         queries: Any = None,
         up: str | None = None,
+        layout: str = "apart",
         ax: Any = None,
         legend: bool = True,
         point_size: float | None = None,
@@ -123,7 +124,9 @@ class ViewingMethods(Selection):
         ----------
         view : {"top", "side", "front"}
             With z up, these plot x and y, x and z, and y and z. Nearer points cover farther ones.
-        ax : matplotlib Axes, or one per cloud drawn, optional
+        layout : {"apart", "together", "auto"}
+            A panel per cloud, or all clouds in one. `"auto"` puts tiles in one.
+        ax : matplotlib Axes, or one per panel, optional
             Where to draw. By default in a new pyplot figure.
         legend : bool
             Whether to explain the colours, with a colour bar or a list of categories.
@@ -134,7 +137,7 @@ class ViewingMethods(Selection):
         -------
         figure : matplotlib.figure.Figure
         axes : list of matplotlib.axes.Axes
-            One per cloud drawn.
+            One per panel.
 
         Examples
         --------
@@ -158,7 +161,7 @@ class ViewingMethods(Selection):
             max_points=max_points,
             max_clouds=max_clouds,
         )
-        return _edge("still").draw(scene, view, ax, legend, point_size)
+        return _edge("still").draw(scene, view, ax, legend, point_size, layout)
 
     def _describe(self) -> Description:
         totals = [

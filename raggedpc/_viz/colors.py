@@ -9,6 +9,7 @@ import numpy as np
 from raggedpc._basics.devices import Array
 from raggedpc._basics.errors import require
 from raggedpc._types.summaries import shorten
+from raggedpc._viz.palettes import LAS_CLASSES, distinct_colors
 
 GREY = "#b4b9c2"
 BOX_COLOR = "#e8195b"
@@ -17,8 +18,11 @@ NEIGHBOR_COLOR = "#1864d6"
 QUERY_COLOR = "#111111"
 
 _MAX_CATEGORIES = 20
-# tab20, with its strong colours first and its greys last, since grey means "none".
-_CATEGORY_ORDER = (0, 2, 8, 4, 12, 10, 18, 16, 6, 1, 3, 9, 5, 7, 11, 13, 17, 19, 14, 15)
+_LABEL_NAMES = re.compile(r"(^|[\W_])(label|cluster|instance|segment|semantic|cloud|id)s?$", re.I)
+# Thinning may miss the smallest clusters, so this much of a numbering is enough.
+_NUMBERED_SHARE = 0.9
+# Up to here a label picks its colour, which is then the same in every picture.
+_MOST_STEADY_LABEL = 1 << 16
 # A few stray values would otherwise leave all the others in one colour.
 _SCALE_PERCENTILES = (1, 99)
 
@@ -65,7 +69,7 @@ def paint(values: Array, label: str, cmap: Any, *, is_scale: bool = False) -> tu
     elif cmap is not None:
         is_scale = cmap.N > _MAX_CATEGORIES
     elif not is_scale:
-        is_scale = values.dtype.kind == "f" or len(np.unique(values)) > _MAX_CATEGORIES
+        is_scale = values.dtype.kind == "f" or not _are_labels(np.unique(values), label)
     if is_scale:
         return _scale(values.astype(np.float64), label, cmap or _default_scale())
     return _categories(values, label, cmap)
@@ -111,21 +115,39 @@ def _scale(values: Array, label: str, cmap: Any) -> tuple[Array, Key]:
     return rgb, Scale(label, cmap, float(low), float(high))
 
 
+def _are_labels(distinct: Array, name: str) -> bool:
+    """Whether these integers name things, and do not measure them."""
+    if len(distinct) <= _MAX_CATEGORIES or _is_las_class(name) or _LABEL_NAMES.search(name):
+        return True
+    is_numbering = distinct[0] == 0 and len(distinct) > _NUMBERED_SHARE * distinct[-1]
+    return distinct.dtype.kind == "i" and bool(distinct[0] == -1 or is_numbering)
+
+
+def _is_las_class(name: str) -> bool:
+    return name.lower() == "classification"
+
+
 def _categories(values: Array, label: str, cmap: Any) -> tuple[Array, Key]:
     distinct, which = np.unique(values, return_inverse=True)
-    if cmap is None:
-        palette = _as_colormap("tab20")(np.array(_CATEGORY_ORDER), bytes=True)
-    elif cmap.N > _MAX_CATEGORIES:
-        palette = cmap(np.linspace(0, 1, len(distinct)), bytes=True)
-    else:
-        palette = cmap(np.arange(cmap.N), bytes=True)
-    slots = np.arange(len(distinct))
     is_integer = distinct.dtype.kind in "iu"
-    if is_integer and int(distinct[-1]) < len(palette):
-        slots = distinct.astype(np.int64)  # a class then has one colour in every picture
-    colors = palette[slots % len(palette), :3]
+    slots = np.arange(len(distinct))
+    if is_integer and int(distinct[0]) >= -1 and int(distinct[-1]) < _MOST_STEADY_LABEL:
+        slots = np.maximum(distinct.astype(np.int64), 0)
+    if cmap is None:
+        colors = distinct_colors(slots.max() + 1)[slots]
+    elif cmap.N > _MAX_CATEGORIES:
+        colors = cmap(np.linspace(0, 1, len(distinct)), bytes=True)[:, :3]
+    else:
+        slots = slots if slots.max() < cmap.N else np.arange(len(distinct))
+        colors = cmap(slots % cmap.N, bytes=True)[:, :3]
+    names = [shorten(str(value)) for value in distinct[:_MAX_CATEGORIES].tolist()]
     if is_integer:
         colors[distinct == -1] = uniform(GREY, 1)  # the noise of `cluster`
-    listed = zip(distinct[:_MAX_CATEGORIES].tolist(), colors, strict=False)
-    entries = [(shorten(str(value)), as_hex(color)) for value, color in listed]
+    if is_integer and _is_las_class(label):
+        for at in np.flatnonzero(np.isin(distinct, list(LAS_CLASSES))):
+            name, color = LAS_CLASSES[int(distinct[at])]
+            names[at : at + 1] = [f"{number} {name}" for number in names[at : at + 1]]
+            if cmap is None:
+                colors[at] = uniform(color, 1)
+    entries = [(name, as_hex(color)) for name, color in zip(names, colors, strict=False)]
     return colors[which], Categories(label, entries, len(distinct))

@@ -1,4 +1,4 @@
-"""Where each cloud stands in a 3D view, which draws in float32."""
+"""Whether clouds share a frame, and where each stands in a 3D view, which draws in float32."""
 
 import math
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import numpy as np
 from raggedpc._basics.devices import Array
 from raggedpc._basics.validation import as_choice
 from raggedpc._types.summaries import extremes
-from raggedpc._viz.scene import Scene
+from raggedpc._viz.scene import Panel, Scene
 
 LAYOUTS = ("auto", "together", "apart")
 # Clouds share a frame if their footprints add up to between these parts of their joint one.
@@ -24,15 +24,22 @@ class Placement(NamedTuple):
     note: str
 
 
+def share_a_frame(scene: Scene, layout: str) -> bool:
+    if as_choice(layout, "layout", LAYOUTS) != "auto":
+        return layout == "together"
+    boxes = [extremes(content) for content in map(Panel.everything, scene.panels) if len(content)]
+    return len(boxes) > 1 and _tiled(np.array(boxes), scene)
+
+
 def place(scene: Scene, layout: str) -> Placement:
-    as_choice(layout, "layout", LAYOUTS)
+    is_shared = share_a_frame(scene, layout)
     origins = np.zeros((len(scene.panels), 3))
     contents = {at: panel.everything() for at, panel in enumerate(scene.panels)}
     filled = [at for at, content in contents.items() if len(content)]
     if not filled:
         return Placement(origins, np.zeros((1, 3)), "")
     boxes = np.array([extremes(contents[at]) for at in filled])
-    if len(filled) > 1 and (layout == "apart" or (layout == "auto" and not _tiled(boxes, scene))):
+    if len(filled) > 1 and not is_shared:
         middles = np.array([np.median(contents[at], axis=0) for at in filled])
         origins[filled] = _side_by_side(boxes, middles, scene)
         note = "The clouds are moved to stand side by side."

@@ -107,14 +107,17 @@ def compose(
     return Scene(panels, key, frame, len(pc))
 
 
-def fair_shares(sizes: Sequence[int], budget: int | None) -> list[int]:
-    """How many points each cloud keeps: small clouds all, and the others equally many."""
-    if budget is None:
+def shares_at_one_rate(sizes: Sequence[int], budget: int | None) -> list[int]:
+    """How many points each cloud keeps. At different rates, adjacent tiles would show seams."""
+    total = sum(sizes)
+    if budget is None or total <= budget:
         return list(sizes)
-    shares = [0] * len(sizes)
-    for served, cloud in enumerate(np.argsort(sizes, kind="stable")):
-        shares[cloud] = min(sizes[cloud], budget // (len(sizes) - served))
-        budget -= shares[cloud]
+    ends = [end * budget // total for end in itertools.accumulate(sizes, initial=0)]
+    shares: list[int] = np.diff(ends).tolist()
+    for cloud, size in enumerate(sizes):
+        if size and not shares[cloud] and max(shares) > 1:  # No cloud vanishes.
+            shares[shares.index(max(shares))] -= 1
+            shares[cloud] = 1
     return shares
 
 
@@ -125,7 +128,7 @@ class _Thinned:
         splits = to_host(pc.row_splits[clouds.start : clouds.stop + 1])
         self.clouds = clouds
         self.sizes: list[int] = np.diff(splits).tolist()
-        self.shares = fair_shares(self.sizes, budget)
+        self.shares = shares_at_one_rate(self.sizes, budget)
         self._splits = splits_from_counts(np.array(self.shares, np.int64))
         # At random, because a stride would beat against the scan lines.
         rng, rows = np.random.default_rng(0), [np.empty(0, np.int64)]

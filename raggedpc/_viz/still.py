@@ -1,6 +1,7 @@
 """A scene as matplotlib panels."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from raggedpc._basics.devices import Array
 from raggedpc._basics.errors import require
 from raggedpc._basics.validation import as_flag, as_number
 from raggedpc._types.display import printable
+from raggedpc._types.summaries import counted
 from raggedpc._viz import colors
 from raggedpc._viz.orientation import Direction
+from raggedpc._viz.placement import share_a_frame
 from raggedpc._viz.scene import Panel, Scene
 
 _FIGURE_WIDTH = 10.0  # inches, as are the next two
@@ -22,11 +25,14 @@ _PLAIN = {"parse_math": False, "usetex": False}
 
 
 def draw(
-    scene: Scene, view: str, ax: Any, legend: bool, point_size: float | None
+    scene: Scene, view: str, ax: Any, legend: bool, point_size: float | None, layout: str
 ) -> tuple[Any, list[Any]]:
     directions, legend = scene.frame.seen_from(view), as_flag(legend, "legend")
     if point_size is not None:
         point_size = as_number(point_size, "point_size", sign="positive")
+    omission = scene.omission
+    if share_a_frame(scene, layout) and len(scene.panels) > 1:
+        scene = replace(scene, panels=[_overlaid(scene.panels)])
     if ax is None:
         figure, axes = _new_figure(scene, directions)
     else:
@@ -34,11 +40,27 @@ def draw(
         figure = np.ravel(ax)[0].figure
     for panel, target in zip(scene.panels, axes, strict=True):
         _draw_panel(target, panel, directions, point_size)
-    if scene.omission:
-        figure.suptitle(scene.omission, fontsize="medium")
+    if omission:
+        figure.suptitle(omission, fontsize="medium")
     if legend and scene.key:
         _draw_key(figure, axes, scene.key)
     return figure, axes
+
+
+def _overlaid(panels: list[Panel]) -> Panel:
+    def joined(part: str) -> Array:
+        return np.concatenate([getattr(panel, part) for panel in panels])
+
+    return Panel(
+        name=counted(len(panels), "cloud"),
+        size=sum(panel.size for panel in panels),
+        points=joined("points"),
+        rgb=joined("rgb"),
+        outlines=joined("outlines"),
+        sample=joined("sample"),
+        sample_size=sum(panel.sample_size for panel in panels),
+        neighborhood=next(filter(None, (panel.neighborhood for panel in panels)), None),
+    )
 
 
 def _new_figure(scene: Scene, directions: tuple[Direction, ...]) -> tuple[Any, list[Any]]:
@@ -64,7 +86,8 @@ def _as_axes(ax: Any, count: int) -> list[Any]:
         raise TypeError(f"ax must be a matplotlib Axes or a list of them, got {ax!r}")
     if count and len(axes) != count:
         raise ValueError(
-            f"ax must have one Axes per cloud, {count}, got {len(axes)}. Pick clouds as in pc[0]."
+            f"ax must have one Axes per cloud, {count}, got {len(axes)}. Pick clouds as in pc[0], "
+            'or overlay them with layout="together".'
         )
     return axes[:count]
 

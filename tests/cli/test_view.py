@@ -126,15 +126,15 @@ def test_nothing_is_overwritten_unless_asked(tmp_path):
 def test_files_need_not_agree(tmp_path):
     raggedpc.write("a.ply", lattice(colors=np.array([255, 0, 0], np.uint8), extra=1.0))
     raggedpc.write("b.parquet", lattice(colors=np.array([0, 65535, 0], np.uint16)))
-    (tmp_path / "c.xyz").write_text("0 0 0 7\nnan 0 0 7\n")
+    (tmp_path / "c.txt").write_text("0 0 0 7\nnan 0 0 7\n")
     invoke("a.ply", "b.parquet", "-o", "two.html")
     drawn = layers(tmp_path / "two.html")
     assert [array(drawn[name]["colors"])[0] for name in ("a.ply", "b.parquet")] == [
         0xFF0000,
         0xFF00,
     ]
-    assert "--columns" in invoke("c.xyz").output
-    result = invoke("c.xyz", "--columns", "x,y,z,label", "--color", "label")
+    assert "--columns" in invoke("c.txt").output
+    result = invoke("c.txt", "--columns", "x,y,z,label", "--color", "label")
     assert "Warning: dropped 1 row" in result.stderr
     assert "1 cloud, 1 point." in result.stdout
 
@@ -149,9 +149,9 @@ def test_large_files_are_thinned_evenly_as_they_stream(tmp_path, monkeypatch):
     assert "Showing 3 of 6 clouds" in output
     drawn = layers(tmp_path / "line.html")
     assert list(drawn) == ["line.npy", "batch.parquet [0]", "batch.parquet [1]", "caption"]
-    assert "1,000 of 5,000 points" in drawn["caption"]["text"]
+    assert "1,015 of 5,000 points" in drawn["caption"]["text"]
     kept = np.unique(array(drawn["line.npy"]["positions"]).reshape(-1, 3)[:, 0])
-    assert len(kept) == 1000
+    assert len(kept) == 1015
     assert np.histogram(kept, 5, (0, 5000))[0].min() > 150
 
 

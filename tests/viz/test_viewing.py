@@ -102,6 +102,43 @@ def test_categories_share_colours_across_clouds_and_noise_is_grey(pc):
     assert [name for name, _ in painted(pc, list("abbab"))[1].entries] == ["a", "b"]
 
 
+@pytest.mark.parametrize(("first", "count"), [(-1, 19), (-1, 5000), (0, 300)])
+def test_any_number_of_clusters_get_distinct_colours(first, count):
+    pc, labels = random_batch([count]), np.arange(first, first + count)
+    hexes, key = painted(pc, labels)
+    assert (len(set(hexes)), key.total) == (count, count)
+    assert hexes.count(colors.GREY) == -first
+    assert painted(pc.select([1, count - 1]), labels[[1, -1]])[0] == [hexes[1], hexes[-1]]
+    named = pc.with_attributes(tree_id=(labels + 2).astype(np.uint64) * 10**6)
+    assert len(set(painted(named, "tree_id")[0])) == count
+
+
+def test_many_measured_integers_are_a_scale():
+    for values in (np.arange(1, 101), np.arange(100) ** 2, np.arange(100, dtype=np.uint8)):
+        assert isinstance(painted(random_batch([100]), values)[1], colors.Scale)
+
+
+def test_las_classes_have_their_names_and_colours():
+    pc = random_batch([4]).with_attributes(classification=np.uint8([2, 5, 9, 64]))
+    hexes, key = painted(pc, "classification")
+    assert [name for name, _ in key.entries] == ["2 ground", "5 high vegetation", "9 water", "64"]
+    assert [np.argmax(colors.uniform(each, 1)) for each in hexes[:3]] == [0, 1, 2]
+    assert "2 ground" in caption(pc.show("classification"))
+    assert painted(pc, "classification", cmap="tab10")[0] != hexes
+
+
+@pytest.mark.parametrize(
+    ("layout", "shift", "panels"), [("together", 0, 1), ("auto", 1, 1), ("auto", 0, 2)]
+)
+def test_plot_overlays_clouds(layout, shift, panels):
+    tile = random_batch([50]).points
+    pc = RaggedPointCloud.from_list([tile, tile + np.array([shift, 0, 0])])
+    figure, axes = pc.plot("cloud", layout=layout)
+    drawn = np.concatenate([ax.collections[0].get_offsets() for ax in axes])
+    assert sorted(drawn.tolist()) == sorted(pc.points[:, :2].tolist())
+    assert (len(axes), figure.get_suptitle()) == (panels, "")
+
+
 def test_scales(pc):
     hexes, key = painted(pc, [0, np.nan, 10, np.inf, 10], cmap="gray")
     assert hexes == ["#000000", colors.GREY, "#ffffff", colors.GREY, "#ffffff"]
@@ -191,14 +228,14 @@ def test_tiles_stay_together_and_sweeps_are_parted(shift, apart):
     assert ("side by side" in caption(view)) == apart
 
 
-def test_thinning_spares_small_clouds_and_says_so():
+def test_clouds_are_thinned_at_one_rate_and_none_vanishes():
     pc = random_batch([5000, 10, 0, 900])
     view = pc.show(pc.points, max_points=110, layout="together")
     drawn = [layers(view)[f"cloud {at}"] for at in (0, 1, 3)]
-    assert [len(np.unique(dots.positions, axis=0)) for dots in drawn] == [50, 10, 50]
+    assert [len(np.unique(dots.positions, axis=0)) for dots in drawn] == [92, 1, 17]
     assert "Thinned at random to 110 of 5,910 points" in caption(view)
     np.testing.assert_allclose(drawn[2].colors >> 16, drawn[2].positions[:, 0] * 255, atol=0.51)
-    assert pc.plot(max_points=110)[1][0].get_title() == "cloud 0\n50 of 5,000 points"
+    assert pc.plot(max_points=110)[1][0].get_title() == "cloud 0\n92 of 5,000 points"
     assert "Thinned" not in caption(pc.show(max_points=None))
 
 

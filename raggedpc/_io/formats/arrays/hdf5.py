@@ -43,7 +43,7 @@ class _Dataset:
 @contextmanager
 def _arrays(source: Source, *, counts_chunks: bool) -> Iterator[dict[str, _Dataset]]:
     h5py = require("h5py", "io")
-    arrays = {}
+    arrays: dict[str, _Dataset] = {}
 
     def add(name: str, item: Any) -> None:
         if isinstance(item, h5py.Dataset) and item.shape is not None:
