@@ -95,6 +95,7 @@ class CloudBase(Displayed):
         clouds: Iterable[ArrayLike],
         *,
         attributes: Mapping[str, Iterable[ArrayLike]] | None = None,
+        metadata: Iterable[Mapping[str, Any]] | None = None,
     ) -> Self:
         """Copy one (n_i, 3) array per cloud into a batch.
 
@@ -104,6 +105,8 @@ class CloudBase(Displayed):
             If their precisions differ, the batch is float64.
         attributes : mapping, optional
             From a name to one (n_i, ...) array per cloud.
+        metadata : list of mappings, optional
+            One per cloud.
         """
         points, row_splits = join_rows(clouds, "clouds", convert=partial(as_points, new_batch=True))
         joined = {}
@@ -116,7 +119,7 @@ class CloudBase(Displayed):
                         f"{splits.counts_from_splits(row_splits)}, got "
                         f"{splits.counts_from_splits(own_splits)}"
                     )
-        return cls(points, row_splits, attributes=joined)
+        return cls(points, row_splits, attributes=joined, metadata=metadata)
 
     @classmethod
     def from_batch_ids(

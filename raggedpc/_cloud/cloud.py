@@ -5,6 +5,7 @@ from raggedpc._cloud.geometry import GeometryMethods
 from raggedpc._cloud.knn import KnnMethods
 from raggedpc._cloud.poisson_sample import PoissonSampleMethods
 from raggedpc._cloud.radius_search import RadiusSearchMethods
+from raggedpc._cloud.regrouping import RegroupingMethods
 from raggedpc._cloud.sampling import SamplingMethods
 from raggedpc._cloud.spatial import SpatialMethods
 from raggedpc._cloud.tables import TableMethods
@@ -22,6 +23,7 @@ class RaggedPointCloud(
     VoxelMethods,
     TrilinearMethods,
     SpatialMethods,
+    RegroupingMethods,
     GeometryMethods,
     TableMethods,
     ViewingMethods,

@@ -34,6 +34,8 @@ ARGUMENTS = {
     **dict.fromkeys(("radius", "voxel_size"), 0.3),
     **dict.fromkeys(("k", "num_samples", "min_neighbors", "n"), 3),
     "std_ratio": 1.0,
+    "labels": "label",
+    "size": 0.5,
     "max_pairs": 500,
     "how": "max",
     "fill": 0,
@@ -74,6 +76,7 @@ OPTIONS = {
     "count_neighbors": [{"queries": "queries"}],
     "iter_radius_search": [{"queries": "queries"}],
     "voxel_downsample": [{"position": "nearest"}],
+    "blocks": [{"stride": 0.3, "min_points": 2}],
     "reduce": [{"how": "mean"}],
     "plot": [{"neighbors": "neighbors", "query": 0, "boxes": "boxes"}],
 }
