@@ -9,7 +9,11 @@ import raggedpc
 from raggedpc import RaggedPointCloud
 from tests import scans
 from tests.backends import as_xyz, host, rows
-from tests.ops.search_cases import scenes, scores
+from tests.ops.search_cases import (
+    backend_both_ways,  # noqa: F401
+    scenes,
+    scores,
+)
 
 DTYPES = [np.float32, np.float64]
 
