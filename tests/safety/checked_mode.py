@@ -57,7 +57,9 @@ def _touch(how, flat, at):
         simd.store(flat, 0, simd.load_xyz(flat.reshape(-1, 3), at)[0])
 
 
-@pytest.mark.parametrize(("how", "last"), enumerate([30 - LANES, 30 - LANES, 27, 10 - LANES]))
+@pytest.mark.parametrize(
+    ("how", "last"), [(0, 30 - LANES), (1, 30 - LANES), (2, 27), (3, 10 - LANES)]
+)
 def test_a_vector_one_past_either_end_is_caught(how, last):
     flat = np.zeros(30, np.float32)
     _touch(how, flat, last)

@@ -166,7 +166,7 @@ def _range(ranges: Ranges, row: int) -> tuple[int, int]:
 def _source(ranges: Ranges, position: int) -> Any:
     """The row of the values that an entry stands for."""
     source = index_at(ranges.indices, position)
-    if index_count(ranges.indices) and source >= np.uint64(ranges.num_values):
+    if source >= np.uint64(ranges.num_values):
         raise IndexError("an index is out of range")
     return source
 
@@ -194,7 +194,12 @@ def _offset(ranges: Ranges, position: int) -> Any:
 @helper
 def _lanes(ranges: Ranges, position: int, channel: int, scratch: FoldScratch) -> Any:
     """An entry from `channel` on, in the totals' dtype. Lanes past its last channel hold junk."""
-    entry = load_within(ranges.values, _offset(ranges, position) + channel, scratch.spare)
+    source = index_at(ranges.indices, position)
+    # One comparison says that the index is in range, and that a whole vector follows.
+    if source < np.uint64(max(ranges.num_values - LANES, 0)):
+        entry = load(ranges.values, np.int64(source) * ranges.channels + channel)
+    else:
+        entry = load_within(ranges.values, _offset(ranges, position) + channel, scratch.spare)
     return splat(scratch.totals.dtype.type(-0.0)) + entry  # 0.0 would lose the sign of a zero
 
 
