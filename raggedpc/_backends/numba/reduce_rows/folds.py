@@ -88,13 +88,14 @@ def _fold_wide(ranges: Ranges, how: int, scratch: FoldScratch, out: Array) -> in
             continue
         _look_ahead(ranges, start, stop)
         for position in range(start, stop):
-            entry = ranges.values[_offset(ranges, position) :]
+            first = np.uint64(_offset(ranges, position))  # A slice would check its bounds again.
             if position == start:
                 for channel in range(channels):
-                    totals[channel] = entry[channel]
+                    totals[channel] = ranges.values[first + np.uint64(channel)]
             else:
                 for channel in range(channels):
-                    totals[channel] = _combine(totals[channel], entry[channel], how)
+                    entry = ranges.values[first + np.uint64(channel)]
+                    totals[channel] = _combine(totals[channel], entry, how)
         own = out[row * channels :]
         for channel in range(channels):
             if start == stop:
