@@ -88,11 +88,13 @@ def _passes(item):
 def main(arguments):
     remover = Remover(ptx.install())
     status = pytest.main(["-q", "--tb=no", *ON_THE_DEVICE, *arguments], plugins=[remover])
+    if status:
+        return status
     for barrier in sorted(remover.escaped):
         print(f"{barrier:45} ESCAPES: every test passes without it")
     for barrier in sorted(remover.unreached):
         print(f"{barrier:45} ESCAPES: no test reaches it")
-    return status or int(bool(remover.escaped or remover.unreached))
+    return int(bool(remover.escaped or remover.unreached))
 
 
 if __name__ == "__main__":
