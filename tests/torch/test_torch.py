@@ -25,9 +25,17 @@ SHAPE = (3, 2, 2)
 WHERE = {"origin": (0.2, -0.1, 0), "voxel_size": (0.5, 0.8, 1)}
 
 
+def skip_without_cuda_tensors():
+    """CuPy can have a device where PyTorch has none: on the host, or beside a build for CPUs."""
+    if not torch.cuda.is_available():
+        pytest.skip(f"PyTorch sees {backends.NO_GPU}")
+
+
 # PyTorch cannot hold the emulator's arrays. test_gather.py runs the gradients' kernels there.
 @pytest.fixture(params=["numpy", "numba2", backends.CUDA])
 def backend(request):
+    if request.param == "cuda":
+        skip_without_cuda_tensors()
     with backends.activated(request.param) as active:
         yield active
 
@@ -234,6 +242,7 @@ def test_a_dropped_tensor_s_memory_is_reused_only_after_its_side_stream(emulated
 
 @pytest.mark.cuda
 def test_a_grid_filled_late_on_a_side_stream():
+    skip_without_cuda_tensors()
     with backends.activated("cuda") as gpu:
         pc = gpu.cloud([[[0.5, 0.5, 0.5]]])
         rt.devoxelize(pc, torch.zeros(1, 1, 1, 1, 1, device=gpu.device))  # compile beforehand
