@@ -17,6 +17,7 @@ nav:
       - operations/poisson.md
       - operations/sampling.md
       - operations/boxes.md
+      - Boxes, IoU and NMS: operations/detection.md
       - operations/voxels.md
       - operations/trilinear.md
       - operations/geometry.md

@@ -4,6 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 from raggedpc._basics.settings import get_num_threads, set_num_threads, use_backend
+from raggedpc._cloud.box_set import Boxes
 from raggedpc._cloud.cloud import RaggedPointCloud
 from raggedpc._cloud.radius_index import RadiusIndex
 from raggedpc._types.box_points import BoxPoints
@@ -31,6 +32,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BoxPoints",
+    "Boxes",
     "Dataset",
     "LocalGeometry",
     "Neighbors",

@@ -40,7 +40,7 @@ def python_names():
             label, value = f"{module_name}.{name}", getattr(module, name)
             if isinstance(value, type):
                 yield from members(label, value)
-            is_made_by_users = name in ("RaggedArray", "RaggedPointCloud", "Dataset")
+            is_made_by_users = name in ("Boxes", "RaggedArray", "RaggedPointCloud", "Dataset")
             has_arguments = is_made_by_users or not isinstance(value, type)
             yield f"{label}{arguments(value) if has_arguments else ''}"
 

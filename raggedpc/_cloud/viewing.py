@@ -8,6 +8,7 @@ from typing import Any
 from raggedpc._basics import reference_systems
 from raggedpc._cloud.selection import Selection
 from raggedpc._types import summaries
+from raggedpc._types.box_rows import UNSTATED
 from raggedpc._types.display import Description
 from raggedpc._types.neighbors import Neighbors
 
@@ -19,7 +20,7 @@ class ViewingMethods(Selection):
         *,
         cmap: Any = None,
         boxes: Any = None,
-        convention: str = "center",
+        convention: str = UNSTATED,
         sample: Any = None,
         neighbors: Neighbors | None = None,
         query: int | None = None,
@@ -47,7 +48,7 @@ class ViewingMethods(Selection):
         boxes : optional
             Boxes to outline, in any form that `points_in_boxes` takes.
         convention : {"center", "bottom", "kitti_camera"}
-            How to read `boxes`.
+            How to read `boxes`, unless they are a `Boxes`, which knows.
         sample : RaggedPointCloud, optional
             Points to draw larger, over these. It has as many clouds as the batch.
         neighbors : Neighbors, optional
@@ -102,7 +103,7 @@ class ViewingMethods(Selection):
         view: str = "top",
         cmap: Any = None,
         boxes: Any = None,
-        convention: str = "center",
+        convention: str = UNSTATED,
         sample: Any = None,
         neighbors: Neighbors | None = None,
         query: int | None = None,

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+from raggedpc._basics.validation import as_flag
+from raggedpc._cloud.box_set import Boxes
 from raggedpc._io import text
 from raggedpc._io.paths import Paths, file_or_files
 from raggedpc._io.scan import naming
 from raggedpc._io.storage import Location, PathLike, StorageOptions
+from raggedpc._types.joining import as_list
 from raggedpc._types.ragged_array import RaggedArray
 
 # After the class name, a label has h, w, l, x, y, z, ry from its eighth value on.
 _BOX_COLUMNS = (10, 11, 12, 7, 8, 9, 13)
+_ATTRIBUTE_COLUMNS = {"truncated": 0, "occluded": 1, "alpha": 2, "image_box": slice(3, 7)}
 _LABEL_VALUES = 14
 # The object benchmark's name for each matrix, then the tracking benchmark's.
 _RECTIFICATION = ("R0_rect", "R_rect")
@@ -23,22 +27,48 @@ _LIDAR_TO_CAMERA = ("Tr_velo_to_cam", "Tr_velo_cam")
 
 
 @overload
+def read_kitti_boxes(
+    path: Paths,
+    *,
+    as_boxes: Literal[True],
+    classes: Iterable[str] | None = None,
+    storage_options: StorageOptions = None,
+) -> Boxes: ...
+@overload
 def read_kitti_boxes(  # type: ignore[overload-overlap]
-    path: PathLike, *, storage_options: StorageOptions = None
+    path: PathLike,
+    *,
+    as_boxes: Literal[False] = False,
+    classes: Iterable[str] | None = None,
+    storage_options: StorageOptions = None,
 ) -> tuple[NDArray[np.float64], list[str]]: ...
 @overload
 def read_kitti_boxes(
-    path: Iterable[PathLike], *, storage_options: StorageOptions = None
+    path: Iterable[PathLike],
+    *,
+    as_boxes: Literal[False] = False,
+    classes: Iterable[str] | None = None,
+    storage_options: StorageOptions = None,
 ) -> tuple[RaggedArray, list[str]]: ...
 def read_kitti_boxes(
-    path: Paths, *, storage_options: StorageOptions = None
-) -> tuple[Any, list[str]]:
+    path: Paths,
+    *,
+    as_boxes: bool = False,
+    classes: Iterable[str] | None = None,
+    storage_options: StorageOptions = None,
+) -> Any:
     """Read the boxes of a KITTI label file, with their class names.
 
     Parameters
     ----------
     path : path, URL, glob, or a list of these
         A file of `label_2`, or of detections with a score at the end of each line.
+    as_boxes : bool
+        Whether to return one `Boxes` instead, with a row per file. Its attributes are `name`,
+        `truncated`, `occluded`, `alpha`, `image_box`, and `score` if any line has one.
+    classes : list of str, optional
+        Read only these. A `Boxes` then has `label`, the position in this list, instead of `name`,
+        so that it can move to a GPU.
     storage_options : dict, optional
         As for `read`.
 
@@ -66,17 +96,36 @@ def read_kitti_boxes(
     >>> boxes.tolist(), names
     ([[2.0, 1.7, 20.0, 1.5, 1.6, 3.9, 0.1]], ['Car'])
     """
+    as_boxes = as_flag(as_boxes, "as_boxes")
+    if classes is not None:
+        classes = as_list(classes, "classes")
+        if not all(isinstance(name, str) for name in classes):
+            raise TypeError(f'classes must be names, such as ["Car", "Cyclist"], got {classes!r}')
     found = file_or_files(path, storage_options)
-    if not isinstance(found, list):
-        return _read_labels(found)
-    files = [_read_labels(each) for each in found]
-    boxes = np.concatenate([np.empty((0, 7)), *(own for own, _ in files)])
+    files = [
+        _read_labels(each, classes) for each in (found if isinstance(found, list) else [found])
+    ]
+    table = np.concatenate([np.empty((0, _LABEL_VALUES + 1)), *(own for own, _ in files)])
+    names = [name for _, own in files for name in own]
     counts = np.array([len(own) for own, _ in files], np.int64)
-    return RaggedArray.from_counts(boxes, counts), [name for _, names in files for name in names]
+    rows = RaggedArray.from_counts(table[:, _BOX_COLUMNS], counts)
+    if not as_boxes:
+        return rows if isinstance(found, list) else rows.values, names
+    attributes = {name: table[:, columns] for name, columns in _ATTRIBUTE_COLUMNS.items()}
+    if not np.isnan(table[:, -1]).all():
+        attributes["score"] = table[:, -1]
+    if classes is None:
+        attributes["name"] = np.array(names, str)
+    else:
+        attributes["label"] = np.array([classes.index(name) for name in names], np.int64)
+    return Boxes(rows, convention="kitti_camera", attributes=attributes)
 
 
-def _read_labels(file: Location) -> tuple[NDArray[np.float64], list[str]]:
-    boxes, names = [], []
+def _read_labels(
+    file: Location, classes: list[str] | None
+) -> tuple[NDArray[np.float64], list[str]]:
+    """Each label's numbers, which end with its score or NaN, and its class."""
+    rows, names = [], []
     with naming(file):
         lines = text.read_lines(file)
         for number in text.content_line_numbers(lines):
@@ -86,11 +135,10 @@ def _read_labels(file: Location) -> tuple[NDArray[np.float64], list[str]]:
                     f"line {number} must be a class name and {_LABEL_VALUES} numbers, or one more "
                     f"for a score, got {text.excerpt(lines[number - 1])}"
                 )
-            if name.lower() != "dontcare":
-                values = _finite_numbers(words, number)
-                boxes.append([values[column] for column in _BOX_COLUMNS])
+            if name.lower() != "dontcare" and (classes is None or name in classes):
+                rows.append([*_finite_numbers(words, number), np.nan][: _LABEL_VALUES + 1])
                 names.append(name)
-    return np.array(boxes, np.float64).reshape(-1, 7), names
+    return np.array(rows, np.float64).reshape(-1, _LABEL_VALUES + 1), names
 
 
 def read_kitti_calibration(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from raggedpc._backends import implementation
-from raggedpc._backends.protocol.boxes import CONVENTIONS, Boxes, FusedBoxSearch
+from raggedpc._backends.protocol.boxes import Boxes, FusedBoxSearch
 from raggedpc._backends.sound_splits import sound_splits
 from raggedpc._basics.angles import cos_and_sin
 from raggedpc._basics.coordinates import require_points_layout
@@ -14,6 +14,7 @@ from raggedpc._basics.devices import (
     Array,
     ArrayLike,
     as_array,
+    device_of,
     is_array,
     is_cuda,
     on_own_device,
@@ -21,11 +22,15 @@ from raggedpc._basics.devices import (
     to_device,
     to_host,
 )
+from raggedpc._basics.masks import all_true
 from raggedpc._basics.row_splits import Splits
-from raggedpc._basics.validation import as_choice, as_numbers, require_searchable
+from raggedpc._basics.validation import as_numbers, require_searchable
+from raggedpc._types.box_rows import BoxRows, unwrap_boxes
 from raggedpc._types.joining import join_rows
 from raggedpc._types.ragged_array import RaggedArray
 
+LARGEST = 1e100
+"""Of the numbers of a `raggedpc.Boxes`, so that no volume overflows."""
 _COLUMNS = 7
 
 
@@ -39,19 +44,20 @@ def as_scene(
     points: RaggedArray, boxes: Any, convention: str, margin: ArrayLike
 ) -> tuple[Boxes, Array]:
     """`as_boxes`, and a sound copy of the points' splits."""
-    as_choice(convention, "convention", CONVENTIONS)
+    boxes, convention = unwrap_boxes(boxes, convention)
     source = points.device if is_array(margin) else CPU
     margin = to_host(as_numbers(margin, "margin", source, sign="non-negative"))
     if margin.shape not in ((), (3,)):
         raise ValueError(
             f"margin must be a number or a triple (length, width, height), got shape {margin.shape}"
         )
-    values, row_splits = _as_rows(boxes, len(points), points.device)
+    values, row_splits = as_rows(boxes, "boxes", len(points), points.device)
     require_searchable(len(values), "the set of boxes")
     if len(row_splits) - 1 != len(points):
         raise ValueError(
             f"boxes must have one set of boxes per cloud, {len(points)}, got "
-            f"{len(row_splits) - 1}. Pass a RaggedArray, a list of (M, 7) arrays or (B, M, 7)."
+            f"{len(row_splits) - 1}. Pass Boxes or a RaggedArray, a list of (M, 7) arrays or "
+            "(B, M, 7)."
         )
     single = values.dtype.kind == "f" and values.dtype.itemsize <= 4
     dtype = points.values.dtype if single or not len(values) else np.dtype(np.float64)
@@ -60,6 +66,37 @@ def as_scene(
         Splits(points.row_splits, len(points.values), "the batch"),
         Splits(row_splits, len(values), "boxes"),
     )
+    return _framed(values, row_splits, point_splits, convention, margin, dtype), point_splits
+
+
+@on_own_device
+def own_frames(boxes: RaggedArray, convention: str) -> Boxes:
+    """The float64 frames of the rows of a `raggedpc.Boxes`, whatever users have done to them."""
+    values = as_box_table(boxes.values, "boxes.values", None)
+    require_searchable(len(values), "the set of boxes")
+    (splits,) = sound_splits(Splits(boxes.row_splits, len(values), "boxes"))
+    return _framed(values, splits, splits, convention, np.zeros(3), np.dtype(np.float64))
+
+
+@on_own_device
+def require_sound_boxes(boxes: RaggedArray, name: str = "boxes") -> None:
+    """What a `raggedpc.Boxes` holds: no negative size, and nothing beyond `LARGEST`."""
+    values, row_splits = as_box_table(boxes.values, name, None), boxes._checked_splits()
+    is_good = abs(values) <= min(LARGEST, float(np.finfo(np.result_type(values.dtype, "f")).max))
+    is_good[:, 3:6] &= values[:, 3:6] >= 0
+    if not all_true(is_good):
+        row = int(to_host(is_good).all(axis=1).argmin())
+        raise _unsound(name, to_host(values), to_host(row_splits), row, f"lie within {LARGEST:g}")
+
+
+def _framed(
+    values: Array,
+    row_splits: Array,
+    point_splits: Array,
+    convention: str,
+    margin: Array,
+    dtype: np.dtype[Any],
+) -> Boxes:
     up_axis = 1 if convention == "kitti_camera" else 2
     if is_cuda(values):
         fused: FusedBoxSearch = implementation("boxes", values)
@@ -67,30 +104,35 @@ def as_scene(
         margins = np.broadcast_to(margin, 3)
         found = fused.frame_boxes(values, row_splits, point_splits, convention, margins, dtype)
         if found is not None:
-            return Boxes(found[0], row_splits, up_axis, found[1]), point_splits
+            return Boxes(found[0], row_splits, up_axis, found[1])
         values, row_splits = to_host(values), to_host(row_splits)  # for the message
     with np.errstate(over="ignore", invalid="ignore"):
         frames = _frames(values.astype(np.float64, copy=False), convention, margin, dtype)
-    _require_sound(values, frames, row_splits)
-    return Boxes(frames, row_splits, up_axis), point_splits
+    finite, signed = np.isfinite(frames), values[:, 3:6] >= 0
+    if not finite.all() & signed.all():
+        row = int(np.argmin(finite.all(axis=1) & signed.all(axis=1)))
+        raise _unsound("boxes", values, row_splits, row, f"fit {dtype} with their margin")
+    return Boxes(frames, row_splits, up_axis)
 
 
-def _as_rows(boxes: Any, num_clouds: int, device: str) -> tuple[Array, Array]:
-    """(M, 7) real numbers and their row splits."""
+def as_rows(boxes: Any, name: str, num_clouds: int, device: str | None) -> tuple[Array, Array]:
+    """(M, 7) real numbers and their row splits. Without `device` they stay where they are."""
     if isinstance(boxes, RaggedArray):
-        require_device(boxes.device, device, "boxes")
-        return _as_table(boxes.values, "boxes.values", device), boxes.row_splits
+        require_device(boxes.device, device or boxes.device, name)
+        return as_box_table(boxes.values, f"{name}.values", device), boxes.row_splits
     if isinstance(boxes, list | tuple):
+        if any(isinstance(each, BoxRows) for each in boxes):
+            raise TypeError(f"{name} is a list of Boxes. Join them with Boxes.concatenate.")
         if _is_list_of_tables(boxes, num_clouds):
-            return join_rows(boxes, "boxes", device, _as_table)
+            return join_rows(boxes, name, device, as_box_table)
         if any(map(is_array, boxes)):  # single boxes, perhaps on a GPU
-            values, _ = join_rows([box[None] if is_array(box) else [box] for box in boxes], "boxes")
+            values, _ = join_rows([box[None] if is_array(box) else [box] for box in boxes], name)
             boxes = values
-    array = as_array(boxes, "boxes", device)
+    array = as_array(boxes, name, device)
     sets, each = array.shape[:2] if array.ndim == 3 else (1, len(array) if array.ndim else 0)
     flat = array.reshape(sets * each, array.shape[2]) if array.ndim == 3 else array
-    values = _as_table(flat, "boxes", device)
-    return values, to_device(np.arange(sets + 1, dtype=np.int64) * each, device)
+    values = as_box_table(flat, name, device)
+    return values, to_device(np.arange(sets + 1, dtype=np.int64) * each, device_of(values))
 
 
 def _is_list_of_tables(items: list[Any] | tuple[Any, ...], num_clouds: int) -> bool:
@@ -103,7 +145,7 @@ def _is_list_of_tables(items: list[Any] | tuple[Any, ...], num_clouds: int) -> b
     return isinstance(first, list | tuple) and (not first or np.ndim(first[0]) > 0)
 
 
-def _as_table(value: ArrayLike, name: str, device: str) -> Array:
+def as_box_table(value: ArrayLike, name: str, device: str | None) -> Array:
     table = as_array(value, name, device)
     if table.dtype.kind not in "iuf" or table.dtype.itemsize > 8:
         raise TypeError(f"{name} must be float32, float64 or integers, got {table.dtype}")
@@ -133,18 +175,13 @@ def _frames(boxes: Array, convention: str, margin: Array, dtype: np.dtype[Any]) 
     return frames
 
 
-def _require_sound(boxes: Array, frames: Array, row_splits: Array) -> None:
-    finite, signed = np.isfinite(frames), boxes[:, 3:6] >= 0
-    if finite.all() & signed.all():
-        return
-    row = int(np.argmin(finite.all(axis=1) & signed.all(axis=1)))
+def _unsound(name: str, boxes: Array, row_splits: Array, row: int, rule: str) -> ValueError:
+    """`rule` is what the box breaks if it is finite and has no negative size."""
     box, cloud = boxes[row], int(np.searchsorted(row_splits, row, side="right")) - 1
     if not np.isfinite(box).all():
         rule = "be finite"
     elif (box[3:6] < 0).any():
         rule = "have sizes >= 0 in columns 3 to 5"
-    else:
-        rule = f"fit {frames.dtype} with their margin"
-    raise ValueError(
-        f"boxes must {rule}, but cloud {cloud}, box {row - row_splits[cloud]} is {box.tolist()}"
+    return ValueError(
+        f"{name} must {rule}, but cloud {cloud}, box {row - row_splits[cloud]} is {box.tolist()}"
     )

@@ -19,14 +19,14 @@ def transform(
     points: RaggedArray, normals: Array | None, matrix: ArrayLike
 ) -> tuple[Array, Array | None]:
     """The moved points, and the turned normals if there are any."""
-    matrices = _as_affine(matrix, points)
+    matrices = as_affine(matrix, points)
     if normals is not None and not vectors.is_vectors(normals):
         raise ValueError(
             f'attributes["normals"] must be floats of shape (N, 3) to be turned, got '
             f"{normals.dtype} of shape {normals.shape}. Convert it, or give it another name."
         )
     with np.errstate(over="ignore", invalid="ignore"):
-        moved = _apply(matrices[:, :3], points.values, points, points.values.dtype)
+        moved = apply_matrices(matrices[:, :3], points.values, points, points.values.dtype)
         if not all_true(namespace(moved).isfinite(moved)):
             raise ValueError(
                 f"matrix moves points beyond the range of {moved.dtype}. Use smaller entries, or "
@@ -35,7 +35,7 @@ def transform(
         return moved, None if normals is None else _turn(matrices[:, :3, :3], normals, points)
 
 
-def _as_affine(matrix: ArrayLike, points: RaggedArray) -> Array:
+def as_affine(matrix: ArrayLike, points: RaggedArray) -> Array:
     """(1, 4, 4) or (B, 4, 4) float64."""
     matrices = as_numbers(matrix, "matrix", points.device)
     if matrices.shape not in ((4, 4), (len(points), 4, 4)):
@@ -54,7 +54,7 @@ def _as_affine(matrix: ArrayLike, points: RaggedArray) -> Array:
     return matrices
 
 
-def _apply(matrices: Array, values: Array, points: RaggedArray, dtype: np.dtype) -> Array:
+def apply_matrices(matrices: Array, values: Array, points: RaggedArray, dtype: np.dtype) -> Array:
     """Multiply by 3 x 3 matrices, or by 3 x 4 ones, whose last column is added."""
     x, y, z = (values[:, axis].astype(np.float64) for axis in range(3))
     result = namespace(values).empty(values.shape, dtype)
@@ -72,7 +72,7 @@ def _apply(matrices: Array, values: Array, points: RaggedArray, dtype: np.dtype)
 def _turn(linear: Array, normals: Array, points: RaggedArray) -> Array:
     """Normals stay perpendicular to their surfaces, on the same side, and keep their lengths."""
     wide = normals.astype(np.float64, copy=False)
-    turned = vectors.unit(_apply(_normal_matrices(linear), wide, points, wide.dtype))
+    turned = vectors.unit(apply_matrices(_normal_matrices(linear), wide, points, wide.dtype))
     turned *= vectors.lengths(wide)[:, None]
     return turned.astype(normals.dtype, copy=False)
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from raggedpc import RaggedPointCloud
-from raggedpc._backends.protocol.boxes import CONVENTIONS
 from raggedpc._basics.devices import Array, as_array, on_own_device, to_device, to_host
 from raggedpc._basics.row_splits import splits_from_counts, take
-from raggedpc._basics.validation import as_choice, as_integer, require_rows
+from raggedpc._basics.validation import as_integer, require_rows
+from raggedpc._types.box_rows import UNSTATED, unwrap_boxes
 from raggedpc._types.summaries import counted, file_name, shorten
 from raggedpc._viz import colors, overlays
 from raggedpc._viz.orientation import Frame, as_frame
@@ -72,7 +72,7 @@ def compose(
     color: Any = None,
     cmap: Any = None,
     boxes: Any = None,
-    convention: str = "center",
+    convention: str = UNSTATED,
     sample: Any = None,
     search: tuple[Any, Any, Any] = (None, None, None),
     up: str | None = None,
@@ -80,7 +80,8 @@ def compose(
     max_clouds: int | None = None,
 ) -> Scene:
     """The arguments are those of `show`, with `search` as (neighbors, query, queries)."""
-    frame = as_frame(up, as_choice(convention, "convention", CONVENTIONS))
+    boxes, convention = unwrap_boxes(boxes, convention)
+    frame = as_frame(up, convention)
     budget = _as_limit(max_points, "max_points")
     near = overlays.neighborhood(pc, *search)
     clouds = _clouds_to_draw(len(pc), _as_limit(max_clouds, "max_clouds"), near)

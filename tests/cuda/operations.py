@@ -9,7 +9,7 @@ name is free, for further calls of one operation.
 import numpy as np
 
 import raggedpc
-from raggedpc import RaggedArray, RaggedPointCloud
+from raggedpc import Boxes, RaggedArray, RaggedPointCloud
 from raggedpc._basics.devices import is_array, namespace, to_device, to_host
 
 
@@ -34,6 +34,14 @@ def near(pc):
 
 def boxes(pc):
     return [[[0.5, 0.5, 0.5, 0.6, 0.5, 0.4, 0.3], [0.2, 0.3, 0.4, 0.3, 0.3, 0.3, -2.0]]] * len(pc)
+
+
+def proposals(pc):
+    """A box at each of some points, with the attributes "score" and "velocity"."""
+    few = pc.to("cpu").select(np.arange(0, pc.num_points, 7))
+    values = np.c_[few.points, few.points[:, ::-1] * 0.3, value(few) * 9]
+    attributes = {"score": value(few), "velocity": few.points[:, :2]}
+    return Boxes(values, few.row_splits, attributes=attributes).to(pc.device)
 
 
 def grid(pc):
@@ -66,6 +74,16 @@ OPERATIONS = {
     "RaggedPointCloud.random_sample": lambda pc: pc.random_sample(5),
     "RaggedPointCloud.points_in_boxes": lambda pc: pc.points_in_boxes(boxes(pc)),
     "RaggedPointCloud.roi_pool": lambda pc: pc.roi_pool(boxes(pc), 8),
+    "RaggedPointCloud.roi_voxel_pool": lambda pc: pc.roi_voxel_pool(boxes(pc), (2, 3, 2), channels(pc), "max"),
+    "RaggedPointCloud.fit_boxes": lambda pc: pc.fit_boxes(),
+    "Boxes.concatenate": lambda pc: Boxes.concatenate([proposals(pc)] * 2, axis=1),
+    "Boxes.corners": lambda pc: proposals(pc).corners(),
+    "Boxes.from_list": lambda pc: Boxes.from_list([proposals(pc).values] * 2),
+    "Boxes.select": lambda pc: (b := proposals(pc)).select(b.attributes["score"] > 0.5),
+    "Boxes.to": lambda pc: proposals(pc).to("cpu").to(pc.device),
+    "Boxes.to_convention": lambda pc: proposals(pc).to_convention("bottom"),
+    "Boxes.transform": lambda pc: proposals(pc).transform(TURN),
+    "Boxes.with_attributes": lambda pc: proposals(pc).with_attributes(score=None),
     "RaggedPointCloud.voxelize": lambda pc: pc.voxelize(0.25),
     "RaggedPointCloud.voxel_downsample": lambda pc: pc.voxel_downsample(0.25),
     "RaggedPointCloud.morton_sort": lambda pc: pc.morton_sort(0.25),

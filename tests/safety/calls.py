@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import raggedpc
-from raggedpc import RaggedArray, RaggedPointCloud
+from raggedpc import Boxes, RaggedArray, RaggedPointCloud
 from raggedpc._basics.devices import to_device
 from raggedpc.compat.open3d import RaggedTensor
 
@@ -34,6 +34,7 @@ ARGUMENTS = {
     **dict.fromkeys(("radius", "voxel_size"), 0.3),
     **dict.fromkeys(("k", "num_samples", "min_neighbors", "n"), 3),
     "std_ratio": 1.0,
+    "name": "bottom",
     "labels": "label",
     "size": 0.5,
     "max_pairs": 500,
@@ -64,7 +65,8 @@ def _arguments_from(world, label):
         "arrays": [world["ragged"]] * 2,
         "batches": [pc, pc],
         "samples": [pc, pc],
-        "mask_or_indices": world["indices"],
+        "sets": [world["box_set"]] * 2,
+        "mask_or_indices": [2, 0] if owner == "Boxes" else world["indices"],
         "path": world["folder"] / "out.parquet",
     }
 
@@ -77,6 +79,7 @@ OPTIONS = {
     "iter_radius_search": [{"queries": "queries"}],
     "voxel_downsample": [{"position": "nearest"}],
     "blocks": [{"stride": 0.3, "min_points": 2}],
+    "points_in_boxes": [{"boxes": "box_set"}],
     "reduce": [{"how": "mean"}],
     "plot": [{"neighbors": "neighbors", "query": 0, "boxes": "boxes"}],
 }
@@ -130,6 +133,7 @@ def make_world(clouds, device, folder):
         "pc": pc,
         "queries": RaggedPointCloud.from_list([cloud[::2] for cloud in clouds]).to(device),
         "boxes": boxes,
+        "box_set": Boxes(boxes, attributes={"velocity": numbers(len(boxes.values), 2)}),
         "ragged": ragged,
         "tensor": RaggedTensor.from_row_splits(ragged.values, ragged.row_splits),
         "index": pc.build_index(0.3),
@@ -187,7 +191,7 @@ def _calls_on(world, key):
     for name, function in SPECIAL.items():
         if hasattr(kind, name):
             yield Call(f"{kind.__name__}.{name}", lambda w, f=function: f(w[key]), uses)
-    for name, pick in PICKS.items() if kind in (RaggedArray, RaggedPointCloud) else ():
+    for name, pick in PICKS.items() if kind in (Boxes, RaggedArray, RaggedPointCloud) else ():
         yield Call(f"{kind.__name__}[{name}]", lambda w, pick=pick: w[key][pick], uses)
 
 
