@@ -129,7 +129,7 @@ def test_bad_input(call, message):
 
 def scene(convention, device):
     rng = np.random.default_rng(3)
-    clouds = [rng.normal(size=(size, 3)) * 2 + 5 for size in (300, 0, 200)]
+    clouds = [rng.normal(size=(size, 3)) + 5 for size in (300, 0, 200)]
     sets = [boxes_near(cloud, count, rng) for cloud, count in zip(clouds, (5, 1, 4), strict=True)]
     boxes = Boxes.from_list(sets, convention=convention)
     return RaggedPointCloud.from_list(clouds).to(device), boxes.to(device)
@@ -178,7 +178,7 @@ def test_velocities_turn(backend, velocity, turned, in_camera):
     boxes = Boxes([CAR], attributes={"velocity": np.float32([velocity])}).to(backend.device)
     moved = boxes.transform([[0, -2, 0, 7], [2, 0, 0, 7], [0, 0, 2, 7], [0, 0, 0, 1]])
     assert host(moved.attributes["velocity"]).tolist() == [turned]
-    seen = boxes.transform(TO_CAMERA, convention="kitti_camera")
+    seen = boxes.transform(TO_CAMERA.tolist(), convention="kitti_camera")
     assert host(seen.attributes["velocity"]).tolist() == [in_camera]
 
 
