@@ -9,6 +9,7 @@ from raggedpc._cloud.regrouping import RegroupingMethods
 from raggedpc._cloud.sampling import SamplingMethods
 from raggedpc._cloud.spatial import SpatialMethods
 from raggedpc._cloud.tables import TableMethods
+from raggedpc._cloud.terrain import TerrainMethods
 from raggedpc._cloud.trilinear import TrilinearMethods
 from raggedpc._cloud.viewing import ViewingMethods
 from raggedpc._cloud.voxels import VoxelMethods
@@ -25,6 +26,7 @@ class RaggedPointCloud(
     SpatialMethods,
     RegroupingMethods,
     GeometryMethods,
+    TerrainMethods,
     TableMethods,
     ViewingMethods,
 ):

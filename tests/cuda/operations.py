@@ -94,6 +94,8 @@ OPERATIONS = {
     "RaggedPointCloud.cluster": lambda pc: pc.cluster(0.15, min_points=2),
     "RaggedPointCloud.remove_radius_outliers": lambda pc: pc.remove_radius_outliers(0.15, 1),
     "RaggedPointCloud.remove_statistical_outliers": lambda pc: pc.remove_statistical_outliers(4, 1.0),
+    "RaggedPointCloud.classify_ground": lambda pc: pc.classify_ground(cell=0.05, window=0.15, threshold=0.2, scalar=0),
+    "RaggedPointCloud.height_above_ground": lambda pc: pc.height_above_ground(value(pc) < 0.3, max_distance=0.2),
     "RaggedPointCloud.bounds": lambda pc: pc.bounds(),
     "RaggedPointCloud.crop": lambda pc: pc.crop([0.2, 0.2, 0.2], [0.9, 0.9, 0.9]),
     "RaggedPointCloud.transform": lambda pc: pc.transform(TURN),

@@ -144,6 +144,7 @@ def make_world(clouds, device, folder):
         "geometry": pc.local_geometry(k=4),
         "values": numbers(pc.num_points, 3),
         "per_row": numbers(len(pc)),
+        "ground": numbers(pc.num_points) < 0.5,
         "per_voxel": numbers(len(voxels)),
         "grid": numbers(len(pc), 2, *SHAPE),
         "indices": to_device(np.arange(0, pc.num_points, 3), device),
