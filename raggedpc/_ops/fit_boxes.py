@@ -13,7 +13,7 @@ from raggedpc._backends.boxes import turn
 from raggedpc._basics.angles import cos_and_sin
 from raggedpc._basics.coordinates import require_finite
 from raggedpc._basics.devices import Array, namespace
-from raggedpc._basics.masks import any_true
+from raggedpc._basics.masks import any_true, true_positions
 from raggedpc._basics.row_splits import counts_from_splits, row_ids, splits_from_counts
 from raggedpc._basics.validation import require_searchable
 from raggedpc._basics.waits import read_sizes
@@ -112,12 +112,12 @@ def _hull(x: Array, y: Array, owners: Array, count: int) -> _Edges:
             for edge in (pairs, pairs + total // 2)
         )
         heights = xp.maximum(one, other)
-        outside = xp.flatnonzero(heights > flat[owners[edges.starts]][pairs])
+        outside = true_positions(heights > flat[owners[edges.starts]][pairs])
         sides = xp.where(other > one, pairs + total // 2, pairs)[outside]
         points, a, b = points[outside], a[outside], b[outside]
         peaks = _first_maxima(heights[outside], sides, total)
         is_split = peaks < len(points)
-        whole, split = xp.flatnonzero(~is_split), xp.flatnonzero(is_split)
+        whole, split = true_positions(~is_split), true_positions(is_split)
         finished.append((edges.starts[whole], edges.ends[whole]))
         corners = points[peaks[split]]
         edges = _Edges(
@@ -148,11 +148,18 @@ def _angles(dx: Array, dy: Array) -> Array:
 
 
 def _maxima(values: Array, groups: Array, count: int) -> Array:
+    """Taken as integers, because CuPy's `maximum.at` rounds float64 to float32."""
     xp = namespace(values)
-    maxima = xp.full(count, -np.inf, np.float64)
+    maxima = _in_order(xp.full(count, -np.inf, np.float64))
     if len(values):
-        xp.maximum.at(maxima, groups, values)
-    return maxima
+        xp.maximum.at(maxima, groups, _in_order(values))
+    return _in_order(maxima).view(np.float64)
+
+
+def _in_order(values: Array) -> Array:
+    """The bits of float64 values as int64 of the same order, or those bits back."""
+    bits = values.view(np.int64)
+    return bits ^ ((bits >> 63) & (2**63 - 1))
 
 
 def _middles(values: Array, groups: Array, count: int) -> Array:
@@ -164,6 +171,6 @@ def _first_maxima(values: Array, groups: Array, count: int) -> Array:
     xp = namespace(values)
     positions = xp.full(count, len(values), np.int32)
     if len(values):
-        ties = xp.flatnonzero(values == _maxima(values, groups, count)[groups])
+        ties = true_positions(values == _maxima(values, groups, count)[groups])
         xp.minimum.at(positions, groups[ties], ties.astype(np.int32))
     return positions.astype(np.int64)

@@ -7,7 +7,7 @@ import numpy as np
 
 from raggedpc._backends.protocol.group_keys import Groups
 from raggedpc._basics.devices import CPU, Array, ArrayLike, as_array, namespace, to_host
-from raggedpc._basics.masks import all_true
+from raggedpc._basics.masks import all_true, true_positions
 from raggedpc._basics.memory import require_memory
 from raggedpc._basics.priorities import sortable_bits
 from raggedpc._basics.row_splits import (
@@ -46,7 +46,7 @@ def label_groups(points: RaggedArray, labels: ArrayLike) -> Groups:
         labels = np.unique(labels, return_inverse=True)[1]
     if labels.dtype.kind not in "biuf" or labels.dtype.itemsize > 8:
         raise TypeError(f"labels must be real numbers, strings or dates, got {labels.dtype}")
-    rows = xp.flatnonzero(labels >= 0)
+    rows = true_positions(labels >= 0)
     keys = (sortable_bits(take(labels, rows)) ^ np.uint64(1 << 63)).view(np.int64)
     groups = group_keys(keys[None], xp.searchsorted(rows, points.row_splits))
     return groups._replace(indices=take(rows, groups.indices))
@@ -111,7 +111,7 @@ def _windows_along(values: Array, size: float, stride: float) -> tuple[Array, Ar
 
 def _large_enough(groups: Groups, least: int) -> Groups:
     xp, counts = namespace(groups.indices), counts_from_splits(groups.row_splits)
-    kept = xp.flatnonzero(counts >= least)
+    kept = true_positions(counts >= least)
     positions, row_splits = expand_ranges(take(groups.row_splits, kept), take(counts, kept))
     clouds = xp.searchsorted(kept, groups.group_row_splits)
     return Groups(take(groups.indices, positions), row_splits, clouds)
