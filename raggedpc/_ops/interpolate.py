@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from raggedpc._backends.protocol.pairs import Pairs
-from raggedpc._basics.devices import Array, ArrayLike, as_array, namespace
+from raggedpc._basics.devices import Array, ArrayLike, as_array, namespace, on_own_device
 from raggedpc._basics.masks import any_true
 from raggedpc._basics.memory import require_memory
 from raggedpc._basics.row_splits import spread, take
@@ -15,13 +15,13 @@ from raggedpc._ops.knn import as_k, nearest_in_chunks
 from raggedpc._ops.queries import as_queries, query_points
 from raggedpc._types.ragged_array import RaggedArray
 from raggedpc._types.reduce_rows import reduce_rows
-from raggedpc._types.sound_points import on_sound_points, sound_points
+from raggedpc._types.sound_points import sound_pair
 
 # The float64 temporaries of the weights, in pairs' worth of memory. Each channel adds about one.
 _WEIGHT_COST = 3
 
 
-@on_sound_points
+@on_own_device
 def interpolate(points: RaggedArray, values: ArrayLike, queries: Any, k: Any) -> Array:
     k = as_k(k, points)
     values = as_array(values, "values", points.device)
@@ -31,7 +31,7 @@ def interpolate(points: RaggedArray, values: ArrayLike, queries: Any, k: Any) ->
     rows = query_points(points, queries)
     if rows is None:
         raise TypeError("queries must be a RaggedPointCloud or a (Q, 3) array, got None")
-    rows = sound_points(rows)
+    points, rows = sound_pair(points, rows)
     _require_sources(points, rows)
 
     shape = (len(rows.values), *values.shape[1:])

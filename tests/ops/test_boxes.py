@@ -329,9 +329,10 @@ def test_bad_arguments(backend, arguments, error, message):
 
 
 def test_rows_too_large_to_hold(backend, monkeypatch):
-    for name, value in [("_ALWAYS_FITS", 0), ("_free_on_host", lambda: 100)]:
+    free = 1200 * 8 - 1  # a byte short of the indices
+    for name, value in [("_ALWAYS_FITS", 0), ("_free_on_host", lambda: free)]:
         monkeypatch.setattr(f"raggedpc._basics.memory.{name}", value)
-    monkeypatch.setattr("raggedpc._basics.memory._free_on_gpu", lambda *_: 100)
+    monkeypatch.setattr("raggedpc._basics.memory._free_on_gpu", lambda *_: free)
     with pytest.raises(MemoryError, match=r"1,200 pairs.*roi_pool"):
         backend.cloud([np.zeros(400)]).points_in_boxes([CUBE] * 3)
 
