@@ -6,6 +6,7 @@ import numpy as np
 
 from raggedpc._basics.coordinates import as_points, require_finite
 from raggedpc._basics.devices import Array, ArrayLike, namespace
+from raggedpc._basics.masks import true_positions
 from raggedpc._basics.memory import require_memory
 from raggedpc._basics.row_splits import as_row_splits, rows_of, splits_from_counts, spread
 from raggedpc._basics.validation import MAX_INT32, as_flag, as_integer, as_number
@@ -194,7 +195,7 @@ def _drop_equal(
 ) -> tuple[Array, Array, Array]:
     """A score of zero is not enough: the square of a tiny offset underflows."""
     xp = namespace(indices)
-    zeros = xp.flatnonzero(scores == 0)
+    zeros = true_positions(scores == 0)
     equal = points.values[indices[zeros]] == queries.values[rows_of(splits, zeros)]
     dropped = zeros[equal[:, 0] & equal[:, 1] & equal[:, 2]]
     keep = xp.ones(len(indices), np.bool_)
