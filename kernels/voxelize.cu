@@ -1,48 +1,9 @@
 // The voxel of each point, as three coordinates or packed into one key.
-#include "common.cuh"
+#include "lattice.cuh"
 
-constexpr double INT64_END = 9223372036854775808.0;
 constexpr u64 SIGN_BIT = 1ULL << 63;
-// While points, origins and sizes stay below this, a float holds every voxel's mean and centre.
-constexpr double VAST = 1e37;
-
 // As in voxelize.py.
 constexpr int POINTS_PER_THREAD = 8;
-constexpr u64 OVERFLOWS = 1, IS_VAST = 2;
-
-#define LATTICE_PARAMETERS                                                             \
-  const Real *__restrict__ points, i64 num_points, const i64 *__restrict__ row_splits, \
-      i64 num_clouds, const double *__restrict__ origins, const double *__restrict__ sizes
-#define LATTICE (Lattice<Real>{points, row_splits, num_clouds, origins, sizes})
-
-struct Voxel {
-  i64 cloud;
-  i64 coords[3];
-  u64 remarks;
-};
-
-template <class Real>
-struct Lattice {
-  const Real* points;
-  const i64* row_splits;
-  i64 num_clouds;
-  const double *origins, *sizes;
-
-  // A coordinate that int64 cannot hold is never cast.
-  __device__ Voxel voxel_of(i64 point) const {
-    Voxel voxel{row_of_index(row_splits, num_clouds, point)};
-#pragma unroll
-    for (int axis = 0; axis < 3; ++axis) {
-      const double at = points[3 * point + axis];
-      const double origin = origins[3 * voxel.cloud + axis], size = sizes[3 * voxel.cloud + axis];
-      const double coord = floor((at - origin) / size);
-      if (coord >= -INT64_END && coord < INT64_END) voxel.coords[axis] = i64(coord);
-      else voxel.remarks |= OVERFLOWS;
-      if (fabs(at) + fabs(origin) + size > VAST) voxel.remarks |= IS_VAST;
-    }
-    return voxel;
-  }
-};
 
 // A thread owns one point, and its column of the (3, N) `coords`. `overflowed` starts at zero.
 template <class Real>
@@ -84,15 +45,18 @@ __global__ void bound_voxels(LATTICE_PARAMETERS, u64* words) {
 }
 
 // A thread owns one point. Its key numbers (cloud, x, y, z) within the bounds, and fits a Key.
+// Outside them it is the highest Key.
 template <class Real, class Key>
 __global__ void pack_voxels(LATTICE_PARAMETERS, i64 low_x, i64 low_y, i64 low_z, u64 span_x,
                             u64 span_y, u64 span_z, Key* __restrict__ keys) {
   const i64 point = thread_index();
   if (point >= num_points) return;
   const Voxel voxel = LATTICE.voxel_of(point);
-  Key key = Key(voxel.cloud) * Key(span_x) + (Key(voxel.coords[0]) - Key(low_x));
-  key = key * Key(span_y) + (Key(voxel.coords[1]) - Key(low_y));
-  keys[point] = key * Key(span_z) + (Key(voxel.coords[2]) - Key(low_z));
+  const u64 x = u64(voxel.coords[0]) - u64(low_x), y = u64(voxel.coords[1]) - u64(low_y),
+            z = u64(voxel.coords[2]) - u64(low_z);
+  const bool is_inside = x < span_x && y < span_y && z < span_z && !(voxel.remarks & OVERFLOWS);
+  const Key column = (Key(voxel.cloud) * Key(span_x) + Key(x)) * Key(span_y) + Key(y);
+  keys[point] = is_inside ? column * Key(span_z) + Key(z) : Limits<Key>::highest();
 }
 
 // A thread owns one group, and its row of the (V, 3) `coords`.

@@ -62,16 +62,16 @@ def as_number(value: Any, name: str, *, sign: str = "any") -> float:
     return number
 
 
-def as_fill(value: Any, dtype: np.dtype[Any]) -> Any:
+def as_fill(value: Any, dtype: np.dtype[Any], name: str = "fill") -> Any:
     """A number as `dtype`, which may round it only as floats do, and not to infinity."""
     value = _python_scalar(value)
     if not isinstance(value, numbers.Complex if dtype.kind == "c" else numbers.Real):
-        raise TypeError(f"fill must be a number that {dtype} can hold, got {value!r}")
+        raise TypeError(f"{name} must be a number that {dtype} can hold, got {value!r}")
     with contextlib.suppress(OverflowError), np.errstate(all="ignore"):
         stored = np.asarray(value).astype(dtype)[()]
         if _holds(stored, value, dtype):
             return stored
-    raise ValueError(f"fill {value!r} does not fit the values' dtype, {dtype}")
+    raise ValueError(f"{name} {value!r} does not fit the values' dtype, {dtype}")
 
 
 def as_numbers(value: ArrayLike, name: str, device: str, *, sign: str = "any") -> Array:

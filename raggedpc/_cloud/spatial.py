@@ -7,7 +7,7 @@ from raggedpc._cloud.fields import as_metadata
 from raggedpc._cloud.selection import Selection
 from raggedpc._ops.bounds import bounds
 from raggedpc._ops.crop import crop_mask
-from raggedpc._ops.morton_sort import morton_order
+from raggedpc._ops.curves import morton_order
 from raggedpc._ops.transform import transform
 from raggedpc._ops.viewpoints import moved_viewpoints
 

@@ -1,15 +1,29 @@
 """Grouping points by voxel."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from raggedpc._backends import implementation
 from raggedpc._backends.protocol.group_keys import Groups
-from raggedpc._backends.protocol.voxelize import FusedVoxelize, VoxelGroups, Voxelize
-from raggedpc._backends.voxel_rule import fits_int64, real_coords
-from raggedpc._basics.devices import Array, ArrayLike, is_cuda, namespace, on_own_device, to_host
-from raggedpc._basics.row_splits import rows_of, spread, take
-from raggedpc._basics.validation import as_triples, require_searchable
+from raggedpc._backends.protocol.voxelize import FusedVoxelize, Limits, VoxelGroups, Voxelize
+from raggedpc._backends.voxel_rule import coords_in_grid, fits_int64, real_coords
+from raggedpc._basics.devices import (
+    CPU,
+    Array,
+    ArrayLike,
+    device_of,
+    is_array,
+    is_cuda,
+    namespace,
+    on_own_device,
+    to_device,
+    to_host,
+)
+from raggedpc._basics.grid_shape import as_grid_shape
+from raggedpc._basics.masks import any_true, true_positions
+from raggedpc._basics.row_splits import counts_from_splits, expand_ranges, rows_of, spread, take
+from raggedpc._basics.validation import MAX_INT32, as_integer, as_triples, require_searchable
 from raggedpc._ops.group_keys import group_keys
 from raggedpc._types.ragged_array import RaggedArray
 from raggedpc._types.sound_points import sound_points
@@ -20,7 +34,8 @@ from raggedpc._types.voxels import Voxels
 class Lattice:
     """Each cloud's origin and voxel size, as (B, 3) float64.
 
-    Their device must be current, and the methods take points from `sound_points`.
+    One that is the same for all clouds stays on the host, which spares a copy to a GPU. The points'
+    device must be current, and the methods take them from `sound_points`.
     """
 
     origins: Array
@@ -29,8 +44,8 @@ class Lattice:
     @classmethod
     def for_points(cls, points: RaggedArray, voxel_size: ArrayLike, origin: ArrayLike) -> Self:
         require_searchable(len(points.values))
-        sizes = as_triples(voxel_size, "voxel_size", len(points), points.device, sign="positive")
-        return cls(as_triples(origin, "origin", len(points), points.device), sizes)
+        sizes = _as_parameter(voxel_size, "voxel_size", points, "positive")
+        return cls(_as_parameter(origin, "origin", points, "any"), sizes)
 
     def coords(self, points: RaggedArray) -> Array:
         """Each point's voxel, as (3, N) int64."""
@@ -54,6 +69,14 @@ class Lattice:
             raise self._overflow(points)
         return VoxelGroups(group_keys(keys, points.row_splits), may_overflow=True)
 
+    def keys_in_grid(self, points: RaggedArray, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        """The rows of the points within a grid, and keys for `group_keys`."""
+        arguments = (points.values, points.row_splits, *self._beside(points.values), shape)
+        if is_cuda(points.values):
+            return coords_in_grid(*arguments)
+        backend: Voxelize = implementation("voxelize", points.values)
+        return backend.keys_in_grid(*arguments)
+
     def group_coords(self, points: RaggedArray, groups: Groups) -> Array:
         """The voxel of each group, as (V, 3) int64."""
         if is_cuda(points.values):
@@ -67,16 +90,20 @@ class Lattice:
 
     def centers(self, coords: Array, row_splits: Array) -> Array:
         """The centres of (V, 3) voxels, in float64."""
-        sizes = spread(self.sizes, row_splits, len(coords))
-        return spread(self.origins, row_splits, len(coords)) + (coords + 0.5) * sizes
+        origins, sizes = (spread(each, row_splits, len(coords)) for each in self._beside(coords))
+        return origins + (coords + 0.5) * sizes
+
+    def _beside(self, array: Array) -> tuple[Array, Array]:
+        """The origins and sizes, on the device of `array`."""
+        return to_device(self.origins, device_of(array)), to_device(self.sizes, device_of(array))
 
     def _overflow(self, points: RaggedArray) -> ValueError:
-        coords = real_coords(points.values, points.row_splits, self.origins, self.sizes)
+        origins, sizes = self._beside(points.values)
+        coords = real_coords(points.values, points.row_splits, origins, sizes)
         row = namespace(coords).argmin(fits_int64(coords).reshape(-1)).reshape(1) // 3
         cloud = rows_of(points.row_splits, row)
         point, size, voxel = (
-            to_host(rows)[0].tolist()
-            for rows in (points.values[row], self.sizes[cloud], coords[row])
+            to_host(rows)[0].tolist() for rows in (points.values[row], sizes[cloud], coords[row])
         )
         return ValueError(
             f"voxel_size {size} puts the point {point} (cloud {int(cloud[0])}, row {int(row[0])} "
@@ -85,21 +112,80 @@ class Lattice:
         )
 
 
+def _as_parameter(value: ArrayLike, name: str, points: RaggedArray, sign: str) -> Array:
+    triples = as_triples(
+        value, name, len(points), points.device if is_array(value) else CPU, sign=sign
+    )
+    if points.device == CPU or is_cuda(triples) or (triples == triples[:1]).all():
+        return triples
+    return to_device(triples, points.device)
+
+
 def first_members(groups: Groups) -> Array:
     """The lowest index in each group."""
     return take(groups.indices, groups.row_splits[:-1])
 
 
 @on_own_device
-def voxelize(points: RaggedArray, voxel_size: ArrayLike, origin: ArrayLike) -> Voxels:
+def voxelize(
+    points: RaggedArray,
+    voxel_size: ArrayLike,
+    origin: ArrayLike,
+    shape: Sequence[int] | None = None,
+    max_points: int | None = None,
+    max_voxels: int | None = None,
+) -> Voxels:
+    limits = Limits(
+        None if shape is None else as_grid_shape(shape),
+        _as_cap(max_points, "max_points"),
+        _as_cap(max_voxels, "max_voxels"),
+    )
     lattice = Lattice.for_points(points, voxel_size, origin)
-    sound = sound_points(points)
-    groups = lattice.group(sound).groups
+    groups, coords = _find_voxels(lattice, sound_points(points), limits)
     return Voxels(
-        coords=lattice.group_coords(sound, groups),
+        coords=coords,
         indices=groups.indices,
         row_splits=groups.row_splits,
         _cloud_row_splits=groups.group_row_splits,
         _point_row_splits=points.row_splits,
         _num_points=len(points.values),
     )
+
+
+def _as_cap(cap: int | None, name: str) -> int | None:
+    return None if cap is None else min(as_integer(cap, name, minimum=1), MAX_INT32)
+
+
+def _find_voxels(lattice: Lattice, points: RaggedArray, limits: Limits) -> tuple[Groups, Array]:
+    if is_cuda(points.values) and any(limits):
+        fused: FusedVoxelize = implementation("voxelize", points.values)
+        arguments = (points.values, points.row_splits, lattice.origins, lattice.sizes)
+        if found := fused.limited_voxels(*arguments, limits):
+            return found
+    if limits.shape is None:
+        groups = _capped(lattice.group(points).groups, limits)
+    else:
+        rows, keys = lattice.keys_in_grid(points, limits.shape)
+        row_splits = namespace(rows).searchsorted(rows, points.row_splits)
+        groups = _capped(group_keys(keys, row_splits), limits)
+        groups = groups._replace(indices=take(rows, groups.indices))
+    return groups, lattice.group_coords(points, groups)
+
+
+def _capped(groups: Groups, limits: Limits) -> Groups:
+    xp, cloud_splits = namespace(groups.indices), groups.group_row_splits
+    starts, counts = groups.row_splits[:-1], counts_from_splits(groups.row_splits)
+    if limits.max_voxels and any_true(counts_from_splits(cloud_splits) > limits.max_voxels):
+        # First points rise from cloud to cloud, so one sort ranks them within each.
+        firsts = first_members(groups)
+        ends = xp.minimum(cloud_splits[:-1] + limits.max_voxels, cloud_splits[1:])
+        last_kept = take(xp.sort(firsts), xp.maximum(ends - 1, 0))
+        kept = true_positions(firsts <= spread(last_kept, cloud_splits, len(firsts)))
+        starts, counts = take(starts, kept), take(counts, kept)
+        cloud_splits = xp.searchsorted(kept, cloud_splits)
+    elif not limits.max_points:
+        return groups
+    positions, row_splits = expand_ranges(
+        starts, xp.minimum(counts, limits.max_points or MAX_INT32)
+    )
+    return Groups(take(groups.indices, positions), row_splits, cloud_splits)

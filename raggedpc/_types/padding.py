@@ -1,49 +1,80 @@
 """Ragged rows to rectangular arrays."""
 
+import math
+
 import numpy as np
 
-from raggedpc._basics.devices import Array, namespace, on_own_device
+from raggedpc._basics.devices import Array, is_cuda, namespace, on_own_device
 from raggedpc._basics.masks import any_true
 from raggedpc._basics.memory import require_memory
-from raggedpc._basics.row_splits import (
-    checked_on_host,
-    counts_from_splits,
-    positions_in_rows,
-    row_ids,
-    take,
-)
+from raggedpc._basics.row_splits import checked_on_host, counts_from_splits, spread, take
 from raggedpc._basics.validation import as_fill, as_integer
 
 
 @on_own_device
-def pad_rows(values: Array, row_splits: Array, fill: float | str, width: int | None) -> Array:
-    """(rows, width, ...), filled with a number, or with "repeat" by cycling through each row."""
+def pad_rows(
+    values: Array,
+    row_splits: Array,
+    fill: float | str,
+    width: int | None,
+    empty: float | None = None,
+) -> Array:
+    """(rows, width, ...), as `RaggedArray.to_padded` describes."""
     xp = namespace(values)
     counts = counts_from_splits(checked_on_host(row_splits, len(values)))
     longest = int(counts.max()) if len(counts) else 0
     width = longest if width is None else as_integer(width, "width")
     if width < longest:
         raise ValueError(
-            f"width is {width}, but the longest row has {longest} entries, and padding never cuts"
+            f"width is {width}, but the longest row has {longest} entries, and padding never "
+            f"cuts. To cut the rows, call head({width}) first."
         )
     shape = (len(counts), width, *values.shape[1:])
-    size = int(np.prod(shape, dtype=object)) * values.dtype.itemsize
+    size = math.prod(shape) * values.dtype.itemsize
     require_memory(values, size, f"a padded array of shape {shape}", "Keep the rows ragged.")
-    if isinstance(fill, str) and fill == "repeat":
-        return _repeat_rows(values, row_splits, width)
-    if isinstance(fill, str):
-        raise TypeError(f'fill must be a number or "repeat", got {fill!r}')
-    padded = xp.full(shape, as_fill(fill, values.dtype), values.dtype)
-    padded[row_ids(row_splits, len(values)), positions_in_rows(row_splits, len(values))] = values
+    for_empty = None if empty is None else as_fill(empty, values.dtype, "empty")
+    if not isinstance(fill, str):
+        padded = xp.full(shape, as_fill(fill, values.dtype), values.dtype)
+        _place_rows(values, row_splits, padded)
+    elif fill in ("first", "repeat"):
+        if for_empty is None and fill == "repeat" and width and any_true(counts == 0):
+            raise ValueError(
+                f'fill="repeat" has nothing to repeat in row {int(xp.argmin(counts))}, which is '
+                "empty. Give a number as empty= or as fill, or leave out the empty rows."
+            )
+        padded = _copy_entries(values, row_splits, shape, cycles=fill == "repeat")
+        if for_empty is None and fill == "first":
+            for_empty = np.zeros((), values.dtype)[()]
+    else:
+        raise TypeError(f'fill must be a number, "first" or "repeat", got {fill!r}')
+    if for_empty is not None and is_cuda(values):  # where assigning through a mask would wait
+        xp.copyto(padded, for_empty, where=(counts == 0).reshape(-1, *[1] * values.ndim))
+    elif for_empty is not None:
+        padded[counts == 0] = for_empty
     return padded
 
 
-def _repeat_rows(values: Array, row_splits: Array, width: int) -> Array:
+def _place_rows(values: Array, row_splits: Array, padded: Array) -> None:
+    if not values.size:
+        return
+    xp, (rows, width) = namespace(values), padded.shape[:2]
+    shifts = xp.arange(rows, dtype=np.int64) * width - row_splits[:-1]
+    slots = spread(shifts, row_splits, len(values))
+    slots += xp.arange(len(values), dtype=np.int64)
+    target, source = padded.reshape(rows * width, -1), values.reshape(len(values), -1)
+    if not is_cuda(values) and values.dtype.kind in "biufc":
+        # NumPy moves an entry several times as fast if it is one item.
+        item = np.dtype((np.void, source[0].nbytes))
+        target, source = target.view(item)[:, 0], np.ascontiguousarray(source).view(item)[:, 0]
+    target[slots] = source
+
+
+def _copy_entries(values: Array, row_splits: Array, shape: tuple[int, ...], cycles: bool) -> Array:
+    """Each row, then its first entry or all its entries over and over. Empty rows get junk."""
     xp = namespace(values)
-    counts = counts_from_splits(row_splits)
-    if width and any_true(counts == 0):
-        raise ValueError(
-            f'fill="repeat" has nothing to repeat in row {int(xp.argmin(counts))}, which is empty. '
-            "Fill with a number, or leave out the empty rows."
-        )
-    return take(values, row_splits[:-1, None] + xp.arange(width) % xp.maximum(counts, 1)[:, None])
+    if not len(values):
+        return xp.empty(shape, values.dtype)
+    columns, counts = xp.arange(shape[1]), counts_from_splits(row_splits)[:, None]
+    positions = columns % xp.maximum(counts, 1) if cycles else columns * (columns < counts)
+    positions += xp.minimum(row_splits[:-1, None], len(values) - 1)
+    return take(values, positions)

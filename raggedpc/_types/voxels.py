@@ -16,6 +16,7 @@ from raggedpc._basics.validation import require_rows
 from raggedpc._types import summaries
 from raggedpc._types.display import Description
 from raggedpc._types.index_rows import IndexRows
+from raggedpc._types.padding import pad_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -41,13 +42,22 @@ class Voxels(IndexRows):
         """Which voxels belong to each cloud, shape (B + 1,)."""
         return self._cloud_row_splits
 
+    @property
+    def cloud_ids(self) -> Array:
+        """The cloud of each voxel: int64, shape (V,)."""
+        return row_ids(self._cloud_row_splits, len(self))
+
     @functools.cached_property
     @on_own_device
     def inverse(self) -> Array:
-        """Each point's voxel, as a row of the whole result: int64, shape (N,)."""
-        inverse = namespace(self.indices).empty(self._num_points, np.int64)
-        inverse[self.indices] = row_ids(self.row_splits, self._num_points)
+        """Each point's voxel, as a row of the result, or -1 if left out: int64, shape (N,)."""
+        inverse = namespace(self.indices).full(self._num_points, -1, np.int64)
+        inverse[self.indices] = row_ids(self.row_splits, len(self.indices))
         return inverse
+
+    def to_padded(self, fill: int | str, width: int | None = None) -> Array:
+        """The indices as shape (V, width). See `RaggedArray.to_padded`."""
+        return pad_rows(self.indices, self.row_splits, fill, width)
 
     @on_own_device
     def to_dense(self, values: ArrayLike, shape: Sequence[int]) -> Array:
@@ -91,13 +101,14 @@ class Voxels(IndexRows):
         require_memory(values, size, what, "Use larger voxels, or fewer clouds at a time.")
         grid = namespace(values).zeros(dims, values.dtype)
         cells = (self.coords[:, 0] * ny + self.coords[:, 1]) * nz + self.coords[:, 2]
-        clouds = row_ids(self._cloud_row_splits, len(self))
-        grid.reshape(*dims[:2], nx * ny * nz).transpose(0, 2, 1)[clouds, cells] = values
+        grid.reshape(*dims[:2], nx * ny * nz).transpose(0, 2, 1)[self.cloud_ids, cells] = values
         return grid
 
     def _describe(self) -> Description:
         coords = summaries.bounds(self.coords, "ijk")
-        return self._describe_rows("voxel", "voxels", "point", ("coords", coords))
+        missing = self._num_points - len(self.indices)
+        left_out = [("left out", summaries.counted(missing, "point"))] if missing else []
+        return self._describe_rows("voxel", "voxels", "point", ("coords", coords), *left_out)
 
     def _as_covering_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
         sides, xp = as_grid_shape(shape), namespace(self.coords)
@@ -106,6 +117,7 @@ class Voxels(IndexRows):
             voxel = tuple(to_host(self.coords[int(xp.argmax(outside)) // 3]).tolist())
             raise ValueError(
                 f"shape {sides} does not hold the voxel {voxel}. A grid starts at "
-                "voxel (0, 0, 0): move origin to the lowest corner, enlarge shape, or crop first."
+                f"voxel (0, 0, 0). voxelize(..., shape={sides}) leaves out the points beyond it, "
+                "also those that crop keeps on a face. To keep them, move origin or enlarge shape."
             )
         return sides

@@ -116,7 +116,7 @@ def test_strings_take_the_mode_and_metadata_follows():
     assert small.metadata == pc.metadata
 
 
-@pytest.mark.parametrize("position", ["mean", "nearest", "center"])
+@pytest.mark.parametrize("position", ["mean", "nearest", "center", "random"])
 def test_no_clouds(backend, position):
     small = backend.cloud([]).voxel_downsample(1, position=position)
     assert (len(small), small.points.shape) == (0, (0, 3))
@@ -137,6 +137,9 @@ def test_positions_that_overflow_are_errors(backend):
         ({"reduce": {"other": "mean"}}, ValueError, r"'other', but the attributes are \['kind'\]"),
         ({"reduce": {"kind": "median"}}, ValueError, r"reduce\['kind'\] must be one of"),
         ({"reduce": {"kind": "mean"}}, TypeError, "needs real numbers"),
+        ({"reduce": "picked"}, ValueError, "position='mean' picks no point"),
+        ({"reduce": {"kind": "picked"}, "position": "center"}, ValueError, "picks no point"),
+        ({"position": "random", "seed": -1}, ValueError, "seed must be at least 0"),
     ],
 )
 def test_bad_arguments(arguments, error, message):
@@ -149,3 +152,36 @@ def test_strings_of_any_length_take_the_mode_like_other_strings():
     pc = RaggedPointCloud(np.zeros((3, 3)), attributes={"names": names})
     with raggedpc.use_backend("numpy"):
         assert pc.voxel_downsample(1.0).attributes["names"].tolist() == ["car"]
+
+
+@pytest.mark.parametrize("seed", [0, 2**64 - 1])
+def test_a_random_point_is_the_one_that_poisson_sampling_visits_first(backend, seed):
+    rng = np.random.default_rng(0)
+    # Equal points, in voxels far apart: each has one point in a Poisson sample.
+    pc = backend.cloud(
+        [rng.integers(0, 3, (n, 3)) * 10.0 for n in (0, 300, 1, 0, 40)] + [np.zeros((600, 3))]
+    )
+    small = pc.voxel_downsample(1, position="random", seed=seed)
+    with raggedpc.use_backend("numpy"):
+        expected = pc.to("cpu").poisson_sample(1, seed=seed)
+    picks = host(small.source_indices)
+    assert sorted(picks) == expected.source_indices.tolist()
+    assert host(pc.voxelize(1).inverse)[picks].tolist() == list(range(len(picks)))
+    assert host(small.points).tolist() == host(pc.points)[picks].tolist()
+    assert host(small.counts).tolist() == expected.counts.tolist()
+
+
+@pytest.mark.parametrize("position", ["nearest", "random"])
+def test_picked_attributes_make_a_real_record(backend, position):
+    numbers = np.random.default_rng(0).random((90, 6))
+    attributes = {"row": [np.arange(90)], "normals": [numbers[:, 3:]]}
+    pc = backend.cloud([numbers[:, :3]], attributes=attributes)
+    small = pc.voxel_downsample(0.5, position=position, reduce="picked").to("cpu")
+    assert small.attributes["row"].tolist() == small.source_indices.tolist()
+    assert (
+        np.c_[small.points, small.attributes["normals"]].tolist()
+        == numbers[small.source_indices].tolist()
+    )
+    mixed = pc.voxel_downsample(0.5, position=position, reduce={"row": "picked"}).to("cpu")
+    assert mixed.attributes["row"].tolist() == small.source_indices.tolist()
+    np.testing.assert_allclose(np.linalg.norm(mixed.attributes["normals"], axis=1), 1)

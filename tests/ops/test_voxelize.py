@@ -132,6 +132,10 @@ def test_is_frozen_and_pickles():
         ({"voxel_size": "1"}, TypeError, "voxel_size must be numbers"),
         ({"voxel_size": 1, "origin": np.nan}, ValueError, "origin must be finite"),
         ({"voxel_size": 1, "origin": np.zeros((2, 3))}, ValueError, "origin must be a number"),
+        ({"voxel_size": 1, "shape": 4}, ValueError, "shape must be the three numbers"),
+        ({"voxel_size": 1, "shape": (4, 4.5, 4)}, TypeError, "shape must be an integer"),
+        ({"voxel_size": 1, "max_points": 0}, ValueError, "max_points must be at least 1"),
+        ({"voxel_size": 1, "max_voxels": 2.0}, TypeError, "max_voxels must be an integer"),
     ],
 )
 def test_bad_arguments(arguments, error, message):
@@ -186,3 +190,123 @@ def test_launches_and_waits_do_not_grow_with_the_clouds(emulated):
             pc.voxelize(0.25)
         costs.append((cost.launches, cost.host_waits))
     assert costs[0] == costs[1]
+
+
+def one_by_one(cloud, size, origin, shape, max_points, max_voxels):
+    """A cloud's voxels and their points, in the order of their coordinates."""
+    voxels = {}
+    for row, cell in enumerate(np.floor((cloud.astype(float) - origin) / size).tolist()):
+        cell = tuple(map(int, cell))
+        inside = shape is None or all(0 <= c < side for c, side in zip(cell, shape, strict=True))
+        if inside and (cell in voxels or len(voxels) != max_voxels):
+            voxels.setdefault(cell, []).append(row)
+    return [(list(cell), voxels[cell][:max_points]) for cell in sorted(voxels)]
+
+
+def check_limits(backend, clouds, size, origin=0.0, shape=None, max_points=None, max_voxels=None):
+    pc = backend.cloud(clouds)
+    limits = {"shape": shape, "max_points": max_points, "max_voxels": max_voxels}
+    voxels = pc.voxelize(size, origin=origin, **limits)
+    origins, starts = np.broadcast_to(origin, (len(pc), 3)), host(pc.row_splits)
+    expected = [
+        (cloud, cell, [starts[cloud] + row for row in members])
+        for cloud, points in enumerate(pc.to("cpu").to_list())
+        for cell, members in one_by_one(points, size, origins[cloud], **limits)
+    ]
+    found = host(voxels.cloud_ids).tolist(), host(voxels.coords).tolist(), rows(voxels)
+    assert list(zip(*found, strict=True)) == expected
+    inverse = np.full(pc.num_points, -1)
+    for row, (*_, members) in enumerate(expected):
+        inverse[members] = row
+    np.testing.assert_array_equal(host(voxels.inverse), inverse, strict=True)
+    assert (
+        host(voxels.voxel_row_splits).tolist()
+        == np.searchsorted(found[0], range(len(pc) + 1)).tolist()
+    )
+    return voxels
+
+
+@given(
+    counts=st.lists(st.sampled_from([0, 1, 4, 30, 200]), max_size=5),
+    dtype=st.sampled_from([np.float32, np.float64]),
+    size=st.sampled_from([1e-15, 0.1, 1.0, 1e30]),
+    shape=st.sampled_from([None, (1, 1, 1), (3, 20, 2), (2**15,) * 3, (10**30, 2**62, 1)]),
+    max_points=st.sampled_from([None, 1, 3, 10**30]),
+    max_voxels=st.sampled_from([None, 1, 4, 10**30]),
+    shared=st.booleans(),
+)
+def test_limits_match_a_loop(backend, counts, dtype, size, shape, max_points, max_voxels, shared):
+    rng = np.random.default_rng(len(counts))
+    clouds = [rng.normal(size=(n, 3)).round(1).astype(dtype) for n in counts]
+    origin = rng.integers(-9, 1, 3 if shared or not counts else (len(counts), 3)) / 10
+    check_limits(backend, clouds, size, origin.tolist(), shape, max_points, max_voxels)
+
+
+@pytest.mark.parametrize("shape", [None, (4, 3, 2), (2**15,) * 3, (2**30,) * 3])
+def test_all_limits_at_once(backend, shape):
+    rng = np.random.default_rng(0)
+    clouds = [rng.normal(1, 2, (n, 3)) for n in (0, 400, 3, 0, 300)] + [np.full((5, 3), -1.0)]
+    voxels = check_limits(backend, clouds, 1.0, 0.0, shape, 2, 17)
+    assert host(voxels.counts).max() == 2
+    assert np.diff(host(voxels.voxel_row_splits)).max() == 17
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [(2**16, 2**16, 1), (2**16 - 1, 2**16 + 1, 1), (2**26, 2**26 - 1, 1), (2**53 + 1, 1, 1)],
+)
+def test_the_last_voxel_of_a_grid_is_inside(backend, shape):
+    last = np.array([side - 1 for side in shape], float)
+    cloud = np.array([[1e300, 0, 0], last, np.add(last, [2, 0, 0]), [0, 0, 0], [0, -1e300, 0]])
+    assert rows(check_limits(backend, [cloud], 1.0, shape=shape)) == [[3], [1]]
+
+
+def test_caps_leave_a_voxel_beyond_int64_an_error(backend):
+    with pytest.raises(ValueError, match="int64 cannot hold"):
+        backend.cloud([[0, 1e300]]).voxelize(1, max_points=1)
+
+
+def test_shape_leaves_out_what_rounding_puts_beyond_a_face(backend):
+    low, shape = [0, -39.68, -3], (432, 496, 1)
+    pc = backend.cloud([[[1, -39.68, 0], [1, 0, 0]]], np.float32).crop(low, [69.12, 39.68, 1])
+    grid = {"voxel_size": [0.16, 0.16, 4], "origin": low}
+    with pytest.raises(ValueError, match=r"\(6, -1, 0\).*shape=\(432, 496, 1\)\) leaves out"):
+        pc.voxelize(**grid).to_dense([1, 1], shape)
+    voxels = pc.voxelize(**grid, shape=shape)
+    assert host(voxels.inverse).tolist() == [-1, 0]
+    assert host(voxels.to_dense([1], shape)).sum() == 1
+
+
+def test_rows_without_the_points_that_were_left_out(backend):
+    pc = backend.cloud([[2.5, 9, 0.5, 2.1, 2.2], [-1], [2.5]])
+    voxels, values = pc.voxelize(1, shape=(3, 1, 1), max_points=2), backend.array(range(7))
+    assert host(voxels.to_padded(-1, 3)).tolist() == [[2, -1, -1], [0, 3, -1], [6, -1, -1]]
+    assert host(voxels.reduce(values, "sum")).tolist() == [2, 3, 6]
+    assert host(pc.group(voxels).counts).tolist() == [1, 2, 1]
+    assert "left out" in repr(voxels)
+
+
+@pytest.mark.parametrize(
+    ("size", "max_points", "max_voxels"),
+    [([0.16, 0.16, 4], 32, 16000), ([0.16, 0.16, 4], 5, 900), ([0.08, 0.08, 0.5], 3, 9000)],
+)
+def test_pillars_equal_spconvs(backend, size, max_points, max_voxels):
+    generator = pytest.importorskip("spconv.utils").Point2VoxelCPU3d
+    tensorview = pytest.importorskip("cumm.tensorview")
+    low, high = [0, -39.68, -3], [69.12, 39.68, 1]
+    sweep = scans.sweep()[:: 10 if backend.emulator else 1]
+    # spconv divides in float32, which puts a few points on the other side of a face.
+    single = np.floor((sweep[:, :3] - np.float32(low)) / np.float32(size))
+    agrees = (single == np.floor((sweep[:, :3] - np.array(low)) / size)).all(axis=1)
+    assert agrees.mean() > 0.98
+    sweep = sweep[agrees]
+    peer = generator(size, low + high, 4, max_voxels, max_points)
+    features, zyx, counts = (x.numpy() for x in peer.point_to_voxel(tensorview.from_numpy(sweep)))
+    order = np.lexsort(zyx.T)
+    voxels = backend.cloud([sweep[:, :3]]).voxelize(
+        size, origin=low, shape=peer.grid_size[::-1], max_points=max_points, max_voxels=max_voxels
+    )
+    np.testing.assert_array_equal(host(voxels.coords), zyx[order, ::-1])
+    np.testing.assert_array_equal(host(voxels.counts), counts[order])
+    ours = voxels.gather(backend.array(sweep)).to_padded(0, max_points)
+    np.testing.assert_array_equal(host(ours), features[order], strict=True)

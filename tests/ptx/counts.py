@@ -31,6 +31,15 @@ def _search(radius, **options):
     return lambda cloud, *_: cloud.radius_search(radius, **options).indices
 
 
+def _pillars(**options):
+    options |= {"origin": (0, -39.68, -3), "max_points": 32, "max_voxels": 2000}
+    return lambda cloud, *_: cloud.voxelize((0.16, 0.16, 4), **options).indices
+
+
+def _voxel_picks(position):
+    return lambda cloud, *_: cloud.voxel_downsample(0.1, position=position, reduce="picked").points
+
+
 CASES = {
     "radius, sweep": Case("sweep", _search(0.3, index_dtype="int32"), 12, 1, 16_890_000),
     "radius, long rows": Case("sweep's start", _search(1.5, index_dtype="int32"), 18, 1),
@@ -50,6 +59,11 @@ CASES = {
     "voxel_downsample, sweep": Case(
         "sweep", lambda pc, *_: pc.voxel_downsample(0.1).points, 16, 2, 415_000
     ),
+    "voxel pillars, sweep": Case("sweep", _pillars(shape=(432, 496, 1)), 16, 1),
+    "voxel caps, sweep": Case("sweep", _pillars(), 16, 2),
+    "random voxel points, sweep": Case("sweep", _voxel_picks("random"), 16, 2),
+    "nearest voxel points, sweep": Case("sweep", _voxel_picks("nearest"), 16, 2),
+    "voxel curve, sweep": Case("sweep", lambda pc, *_: pc.curve_codes(0.1, curve="hilbert"), 6, 1),
 }
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
 from raggedpc._backends.numba.runtime.threads import for_spans
-from raggedpc._backends.voxel_rule import INT64_END
+from raggedpc._backends.voxel_rule import INT64_END, coords_in_grid, grid_ends
 from raggedpc._basics.devices import Array
 
 # From here to twice as much, consecutive whole float64 have consecutive bit patterns. Numbering
@@ -36,6 +36,23 @@ def voxel_keys(points: Array, row_splits: Array, origins: Array, sizes: Array) -
     if _all_spans(number, len(sizes), len(points)) or _number_without_gaps(inputs, numbers):
         return numbers.view(np.int64)[None]
     return voxel_coords(points, row_splits, origins, sizes)
+
+
+def keys_in_grid(
+    points: Array, row_splits: Array, origins: Array, sizes: Array, shape: tuple[int, ...]
+) -> tuple[Array, Array]:
+    if math.prod(shape) >= _FIRST_NUMBER:
+        return coords_in_grid(points, row_splits, origins, sizes, shape)
+    inputs = tuple(map(readonly, (points.reshape(-1), row_splits, origins, sizes)))
+    numbers, rows = np.empty(len(points), np.float64), np.empty(len(points), np.int64)
+
+    def number(first: int, last: int) -> None:
+        _number_in_grid(*inputs, grid_ends(shape), numbers, first, last)
+
+    for_spans(number, len(sizes), len(points))
+    keys = numbers.view(np.int64)
+    count = _drop_zeros(keys, rows)
+    return rows[:count], keys[None, :count]
 
 
 def _fill_axis(inputs: tuple[Array, ...], axis: int, coords: Array) -> bool:
@@ -145,6 +162,40 @@ def _number_voxels(
             return False
         _number_in_box(values, origin, size, low, ny, nz, _FIRST_NUMBER, out)
     return True
+
+
+@kernel
+def _number_in_grid(
+    flat: Array,
+    row_splits: Array,
+    origins: Array,
+    sizes: Array,
+    ends: _Triple,
+    numbers: Array,
+    first: int,
+    last: int,
+) -> None:
+    """Owns whole clouds. A point outside the grid gets zero."""
+    nx, ny, nz = ends
+    for cloud in range(first, last):
+        begin, end = row_splits[cloud], row_splits[cloud + 1]
+        values, out = flat[3 * begin : 3 * end], numbers[begin:end]
+        origin, size = _triple(origins[cloud], 0), _triple(sizes[cloud], 0)
+        for at in range(len(out)):
+            x, y, z = _coords(_triple(values, at), origin, size)
+            inside = (x >= 0) & (y >= 0) & (z >= 0) & (x < nx) & (y < ny) & (z < nz)
+            out[at] = (x * ny + y) * nz + z + _FIRST_NUMBER if inside else 0.0
+
+
+@kernel
+def _drop_zeros(keys: Array, rows: Array) -> int:
+    """Move the other keys to the front, note where they were, and count them."""
+    count = np.uint64(0)
+    for at in range(len(keys)):
+        key = keys[at]
+        keys[count], rows[count] = key, at
+        count += np.uint64(key != 0)
+    return np.int64(count)  # type: ignore[return-value]
 
 
 @kernel

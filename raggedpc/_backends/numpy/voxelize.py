@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from raggedpc._backends.voxel_rule import fits_int64, real_coords
+from raggedpc._backends.voxel_rule import coords_in_grid, fits_int64, real_coords
 from raggedpc._basics.devices import Array
 
 
@@ -13,3 +13,6 @@ def voxel_coords(points: Array, row_splits: Array, origins: Array, sizes: Array)
 
 def voxel_keys(points: Array, row_splits: Array, origins: Array, sizes: Array) -> Array | None:
     return voxel_coords(points, row_splits, origins, sizes)
+
+
+keys_in_grid = coords_in_grid

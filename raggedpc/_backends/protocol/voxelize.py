@@ -1,4 +1,8 @@
-"""Putting points into voxels. `origins` and `sizes` are float64 of shape (B, 3)."""
+"""Putting points into voxels.
+
+`origins` and `sizes` are float64 of shape (B, 3). For points on a GPU, one of them that is on the
+host has equal rows, and goes to kernels as three numbers.
+"""
 
 from typing import NamedTuple, Protocol
 
@@ -10,6 +14,14 @@ class VoxelGroups(NamedTuple):
     groups: Groups
     may_overflow: bool
     """False where the points' dtype is known to hold every voxel's mean and centre."""
+
+
+class Limits(NamedTuple):
+    """What `voxelize` leaves out. None is no limit, and a cap is from 1 to 2**31 - 1."""
+
+    shape: tuple[int, int, int] | None = None
+    max_points: int | None = None
+    max_voxels: int | None = None
 
 
 class Voxelize(Protocol):
@@ -25,6 +37,11 @@ class Voxelize(Protocol):
 
         The coordinates themselves will do. Fewer and narrower keys are quicker to sort.
         """
+
+    def keys_in_grid(
+        self, points: Array, row_splits: Array, origins: Array, sizes: Array, shape: tuple[int, ...]
+    ) -> tuple[Array, Array]:
+        """The ascending rows whose voxels are from 0 to `shape - 1`, and `voxel_keys` for them."""
 
 
 class FusedVoxelize(Protocol):
@@ -42,3 +59,22 @@ class FusedVoxelize(Protocol):
         self, points: Array, row_splits: Array, origins: Array, sizes: Array, groups: Groups
     ) -> Array:
         """(V, 3) int64: the voxel of each of those groups."""
+
+    def limited_voxels(
+        self, points: Array, row_splits: Array, origins: Array, sizes: Array, limits: Limits
+    ) -> tuple[Groups, Array] | None:
+        """The groups within `limits`, and their coordinates. None unless 64 bits number them."""
+
+    def pick_nearest(self, points: Array, means: Array, groups: Groups) -> Array:
+        """Each group's point with the least `(dx*dx + dy*dy) + dz*dz` from its row of `means`."""
+
+    def pick_random(self, row_splits: Array, seed: int, groups: Groups) -> Array:
+        """Each group's point of the highest default priority."""
+
+    def curve_codes(
+        self, points: Array, row_splits: Array, sizes: Array, lowest: Array, is_hilbert: bool
+    ) -> Array | None:
+        """As `raggedpc._ops.curves` has them, or None if a voxel is out of their range.
+
+        `lowest` is each cloud's lowest corner, (B, 3) in the points' dtype.
+        """
