@@ -13,6 +13,7 @@ from raggedpc._backends.boxes import turn
 from raggedpc._basics.angles import cos_and_sin
 from raggedpc._basics.coordinates import require_finite
 from raggedpc._basics.devices import Array, namespace
+from raggedpc._basics.group_maxima import group_maxima
 from raggedpc._basics.masks import any_true, true_positions
 from raggedpc._basics.row_splits import counts_from_splits, row_ids, splits_from_counts
 from raggedpc._basics.validation import require_searchable
@@ -62,7 +63,7 @@ def fit_boxes(points: RaggedArray) -> RaggedArray:
         # The inside test's own arithmetic, from the rounded centre, so that every point passes it.
         a, b, up = (each - boxes[:, axis][owners] for axis, each in enumerate((x, y, z)))
         for column, offsets in enumerate((*turn(a, b, cos[owners], sin[owners]), up), 3):
-            boxes[:, column] = 2 * _maxima(abs(offsets), owners, num_boxes)
+            boxes[:, column] = 2 * group_maxima(abs(offsets), owners, num_boxes)
     return RaggedArray._trusted(boxes, box_splits)
 
 
@@ -147,23 +148,8 @@ def _angles(dx: Array, dy: Array) -> Array:
     return angles
 
 
-def _maxima(values: Array, groups: Array, count: int) -> Array:
-    """Taken as integers, because CuPy's `maximum.at` rounds float64 to float32."""
-    xp = namespace(values)
-    maxima = _in_order(xp.full(count, -np.inf, np.float64))
-    if len(values):
-        xp.maximum.at(maxima, groups, _in_order(values))
-    return _in_order(maxima).view(np.float64)
-
-
-def _in_order(values: Array) -> Array:
-    """The bits of float64 values as int64 of the same order, or those bits back."""
-    bits = values.view(np.int64)
-    return bits ^ ((bits >> 63) & (2**63 - 1))
-
-
 def _middles(values: Array, groups: Array, count: int) -> Array:
-    return (_maxima(values, groups, count) - _maxima(-values, groups, count)) / 2
+    return (group_maxima(values, groups, count) - group_maxima(-values, groups, count)) / 2
 
 
 def _first_maxima(values: Array, groups: Array, count: int) -> Array:
@@ -171,6 +157,6 @@ def _first_maxima(values: Array, groups: Array, count: int) -> Array:
     xp = namespace(values)
     positions = xp.full(count, len(values), np.int32)
     if len(values):
-        ties = true_positions(values == _maxima(values, groups, count)[groups])
+        ties = true_positions(values == group_maxima(values, groups, count)[groups])
         xp.minimum.at(positions, groups[ties], ties.astype(np.int32))
     return positions.astype(np.int64)

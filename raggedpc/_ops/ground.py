@@ -8,7 +8,7 @@ import numpy as np
 from raggedpc._backends import implementation
 from raggedpc._backends.protocol.raster import SIDE, Raster
 from raggedpc._basics.devices import Array, ArrayLike, as_array, namespace
-from raggedpc._basics.masks import any_true
+from raggedpc._basics.masks import any_true, true_positions
 from raggedpc._basics.row_splits import spread, take
 from raggedpc._basics.validation import as_number
 from raggedpc._ops import raster
@@ -134,7 +134,7 @@ def height_above_ground(points: RaggedArray, ground: ArrayLike, max_distance: An
 def _in_plan(points: RaggedArray, mask: Array) -> tuple[Array, RaggedArray]:
     """The rows in `mask`, and their points at z = 0."""
     xp = namespace(mask)
-    rows = xp.flatnonzero(mask)
+    rows = true_positions(mask)
     flat = take(points.values, rows)
     flat[:, 2] = 0
     return rows, RaggedArray._trusted(flat, xp.searchsorted(rows, points.row_splits), is_sound=True)

@@ -10,6 +10,7 @@ import numpy as np
 from raggedpc._backends.patches import framed, shifted
 from raggedpc._backends.protocol.raster import SIDE
 from raggedpc._basics.devices import Array, namespace, to_device
+from raggedpc._basics.group_maxima import group_maxima
 from raggedpc._basics.memory import cached_runs, require_memory
 from raggedpc._basics.row_splits import row_ids
 from raggedpc._ops.group_keys import group_keys
@@ -76,8 +77,7 @@ def _link(clouds: Array, places: Array, device: str) -> Array:
 def lowest(layout: Layout, heights: Array) -> Array:
     """The raster of each cell's least height."""
     xp = namespace(heights)
-    raster = xp.full(len(layout.links) * SIDE**2, np.inf)
-    xp.minimum.at(raster, layout.cells, heights)
+    raster = -group_maxima(-heights, layout.cells, len(layout.links) * SIDE**2)
     return xp.where(raster < np.inf, raster, np.nan).reshape(-1, SIDE, SIDE)
 
 
