@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import raggedpc
-from benchmarks.harness import hostile, memory, workloads
+from benchmarks.harness import hostile, memory, model, workloads
 from benchmarks.harness.peers import Peer, WrongAnswerError
 from benchmarks.harness.records import Record, version_of
 from benchmarks.harness.timing import Timer, wait_until_idle
@@ -22,7 +22,10 @@ Prepare = Callable[[Workload], Call]
 BYTES_PER_POINT = 200
 GROWTH_LIMIT = 15.0  # for ten times the points
 TWO_THREAD_TARGET = 1.7  # on a sweep
+MODEL_TARGET = 8.0
 OUTLIER_LIMIT = 1.5  # for time and for memory
+_MODEL_POINTS, _MODEL_REPEATS = 2_000_000, 3
+_SETTLED_SECONDS = 1.0  # a first call this long owes little to warming up
 _TWIN_SHRINK = 20  # the twins are measured on this many times fewer points
 _SLOWEST_GROWTH_CALL = 3.0  # seconds; a size that is predicted to take longer is not run
 _GROWTH_BUDGET_SHARE = 0.3  # there are many more growth cases than others
@@ -74,10 +77,13 @@ class Bench:
                 entry for peer in peers if (entry := self._checked(peer, case, answer)) is not None
             ]
             del answer
-            seconds, *others = self.timer.race([ours, *(call for _, call, _ in entries)])
+            fastest = min((first for *_, first in entries), default=0)
+            rivals = [entry for entry in entries if entry[2] <= max(fastest, _SETTLED_SECONDS)]
+            seconds, *others = self.timer.race([ours, *(call for _, call, _ in rivals)])
+            again = [(peer, best) for (peer, *_), best in zip(rivals, others, strict=True)]
             times: dict[str, float] = {}
-            for (peer, _, first), best in zip(entries, others, strict=True):
-                times[peer.name] = min(first, best, times.get(peer.name, best))
+            for peer, taken in [*((peer, first) for peer, _, first in entries), *again]:
+                times[peer.name] = min(taken, times.get(peer.name, taken))
             versions = {peer.module.split(".")[0]: version_of(peer.module) for peer, *_ in entries}
             ratio = min(times.values()) / seconds if times else None
             details = {"ours": seconds, "peers": times, "target": target, "versions": versions}
@@ -103,6 +109,24 @@ class Bench:
                 raggedpc.set_num_threads(self.threads)
             details = {"one": one, "two": two}
             self.report(Record("threads", self.operation, case, one / two, target, details))
+
+    def model(self, prepare: Prepare, *, target: float | None = MODEL_TARGET) -> None:
+        """Model a call on 2 million points on 16 lanes, against its CPU time on one thread."""
+        if "model" not in self.sections:
+            return
+        for workload in self.workloads(lambda: workloads.tiled(_MODEL_POINTS)):
+            with self._reporting_errors(workload.name):
+                call = prepare(workload)
+                raggedpc.set_num_threads(1)
+                try:
+                    one = min(model.cpu_seconds(call) for _ in range(_MODEL_REPEATS))
+                finally:
+                    raggedpc.set_num_threads(self.threads)
+                lanes, serial = min(model.on_lanes(call) for _ in range(_MODEL_REPEATS))
+                details = {"one": one, "lanes": lanes, "serial": serial}
+                self.report(
+                    Record("model", self.operation, workload.name, one / lanes, target, details)
+                )
 
     def memory(self, case: str, call: Call, num_points: int) -> None:
         """Measure peak memory beyond the output, in bytes a point."""

@@ -12,8 +12,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-SECTIONS = ("speed", "threads", "memory", "outlier", "growth", "startup", "survey")
-_HIGHER_IS_BETTER = ("speed", "threads")
+SECTIONS = ("speed", "threads", "model", "memory", "outlier", "growth", "startup", "survey")
+_HIGHER_IS_BETTER = ("speed", "threads", "model")
 _PACKAGES = ("raggedpc", "numpy", "numba")
 
 

@@ -82,6 +82,11 @@ def _threads(record: Record) -> list[str]:
     return [duration(one), duration(two), _times(record.value), _times(record.limit)]
 
 
+def _model(record: Record) -> list[str]:
+    seconds = [duration(record.details[part]) for part in ("one", "lanes", "serial")]
+    return [*seconds, _times(record.value), _times(record.limit)]
+
+
 def _memory(record: Record) -> list[str]:
     peak, output = record.details["peak"], record.details["output"]
     return [_megabytes(peak), _megabytes(output), f"{record.value:.0f}", f"{record.limit:.0f}"]
@@ -115,6 +120,11 @@ def _survey(record: Record) -> list[str]:
 _LAYOUTS: dict[str, tuple[str, list[str], Callable[[Record], list[str]]]] = {
     "speed": ("Each case", ["raggedpc", "peers", "ratio"], _speed),
     "threads": ("Two threads against one", ["one", "two", "speed-up", "target"], _threads),
+    "model": (
+        "A model of 16 lanes, not a measurement",
+        ["one thread", "modelled", "of that serial", "modelled speed-up", "target"],
+        _model,
+    ),
     "memory": ("Peak memory", ["peak", "output", "other bytes a point", "limit"], _memory),
     "outlier": ("One outlier at 1e12", ["time", "peak memory", "change", "limit"], _outlier),
     "growth": (

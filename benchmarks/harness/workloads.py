@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -84,4 +85,24 @@ def many_small() -> Workload:
     return Workload("512 small clouds", points, equal_splits(512, 384), radius=0.32, spacing=0.2)
 
 
+def shuffled() -> Workload:
+    """The street in a random order, as after augmentation, so that no memory access is near."""
+    sweep = street()
+    points = np.random.default_rng(0).permutation(sweep.points)
+    return replace(sweep, name="shuffled street", points=points)
+
+
+def tiled(size: int = 5_000_000) -> Workload:
+    """One cloud of copies of the aerial tile, side by side."""
+    tile = aerial()
+    copies = -(-size // len(tile.points))
+    steps = np.divmod(np.arange(copies), math.ceil(math.sqrt(copies)))
+    shifts = np.column_stack([*steps, np.zeros(copies)]) * np.ptp(tile.points, axis=0)
+    points = (shifts[:, None] + tile.points).reshape(-1, 3)[:size]
+    name = f"aerial, tiled to {size / 1e6:g} million"
+    return replace(tile, name=name, points=points, row_splits=equal_splits(1, size))
+
+
 STANDARD = (street, room, aerial, many_small)
+HEADLINE = (*STANDARD, shuffled, tiled)
+"""For the operations whose ratios the README gives."""
