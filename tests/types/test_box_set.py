@@ -131,7 +131,7 @@ def scene(convention, device):
     rng = np.random.default_rng(3)
     clouds = [rng.normal(size=(size, 3)) + 5 for size in (300, 0, 200)]
     sets = [boxes_near(cloud, count, rng) for cloud, count in zip(clouds, (5, 1, 4), strict=True)]
-    boxes = Boxes.from_list(sets, convention=convention)
+    boxes = Boxes.from_list([own - 0.01 for own in sets], convention=convention)  # off the faces
     return RaggedPointCloud.from_list(clouds).to(device), boxes.to(device)
 
 
