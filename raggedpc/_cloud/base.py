@@ -31,6 +31,7 @@ from raggedpc._basics.validation import (
 from raggedpc._cloud.fields import NO_METADATA, Metadata, as_attributes, as_metadata, named
 from raggedpc._types import awkward_layouts
 from raggedpc._types.display import Displayed
+from raggedpc._types.jagged import flattened
 from raggedpc._types.joining import as_list, join, join_rows
 from raggedpc._types.ragged_array import RaggedArray
 
@@ -38,7 +39,7 @@ from raggedpc._types.ragged_array import RaggedArray
 _MAX_EMPTY_CLOUDS = 1 << 24
 
 
-class CloudBase(Displayed):
+class CloudBase(awkward_layouts.AwkwardArgument, Displayed):
     _ragged: RaggedArray  # the points, as operations take them
     _attributes: FrozenDict
     _metadata: Metadata | None
@@ -60,7 +61,7 @@ class CloudBase(Displayed):
             row_splits = splits.as_row_splits(row_splits, total, device)
         require_finite(points, row_splits, "points")
         self._ragged = RaggedArray._trusted(points, row_splits)
-        self._attributes = FrozenDict(as_attributes(attributes, total, device))
+        self._attributes = FrozenDict(as_attributes(attributes, total, device, row_splits))
         self._metadata = as_metadata(metadata, len(self))
         self._source_indices = None
 
@@ -210,9 +211,10 @@ class CloudBase(Displayed):
         array : awkward.Array
             Of type `clouds * var * 3 * float`, or the same as `var * var` lists, or of records
             with a field `points` or fields `x`, `y` and `z`. Other fields become attributes.
-            Missing values raise `ValueError`.
+            Or a record for each cloud, as uproot gives, with those fields as lists; its fields
+            that are no lists become metadata. Missing values raise `ValueError`.
         """
-        fields, row_splits = awkward_layouts.unwrap(array)
+        fields, row_splits, metadata = awkward_layouts.unwrap_clouds(array)
         if not isinstance(fields, dict):
             return cls(fields, row_splits)
         if "points" in fields:
@@ -224,7 +226,7 @@ class CloudBase(Displayed):
             raise ValueError(
                 f"array's records need a field points, or fields x, y and z, got {list(fields)}"
             )
-        return cls(points, row_splits, attributes=fields)
+        return cls(points, row_splits, attributes=fields, metadata=metadata)
 
     @classmethod
     def concatenate(cls, batches: Iterable[Self]) -> Self:
@@ -313,7 +315,7 @@ class CloudBase(Displayed):
 
     def with_points(self, points: ArrayLike) -> Self:
         """The same clouds, attributes and metadata, with new coordinates of shape (N, 3)."""
-        points = as_points(points, "points", self.device)
+        points = as_points(flattened(points, "points", self._ragged), "points", self.device)
         require_rows(points, "points", self.num_points, "point of the batch")
         require_finite(points, self.row_splits, "points")
         return self._trusted(points, self.row_splits, self._attributes, self._metadata)
@@ -327,7 +329,7 @@ class CloudBase(Displayed):
                 )
         merged = {**self._attributes, **arrays}
         kept = {name: value for name, value in merged.items() if value is not None}
-        attributes = as_attributes(kept, self.num_points, self.device)
+        attributes = as_attributes(kept, self.num_points, self.device, self.row_splits)
         return self._trusted(self.points, self.row_splits, attributes, self._metadata)
 
     def to(self, device: Any) -> Self:
@@ -346,9 +348,11 @@ class CloudBase(Displayed):
         """A view of each cloud's points."""
         return self._ragged.to_list()
 
-    def to_padded(self, fill: float | str, width: int | None = None) -> Array:
+    def to_padded(
+        self, fill: float | str, width: int | None = None, *, empty: float | None = None
+    ) -> Array:
         """The points as shape (B, width, 3). See `RaggedArray.to_padded`."""
-        return self._ragged.to_padded(fill, width)
+        return self._ragged.to_padded(fill, width, empty=empty)
 
     def to_awkward(self) -> Any:
         """`clouds * var * {points: 3 * float, <attributes>}`, over the same buffers."""

@@ -27,13 +27,14 @@ from raggedpc._ops.box_frames import as_box_table, as_rows, require_sound_boxes
 from raggedpc._types import awkward_layouts, summaries
 from raggedpc._types.box_rows import BoxRows
 from raggedpc._types.display import Description
+from raggedpc._types.jagged import flattened, flattened_mask
 from raggedpc._types.joining import as_list, join_rows
 from raggedpc._types.ragged_array import RaggedArray, as_single_row
 
 _FIELD = "boxes"  # of an awkward record
 
 
-class Boxes(BoxRows):
+class Boxes(awkward_layouts.AwkwardArgument, BoxRows):
     """Upright, turned boxes, with a row for each cloud of a batch.
 
     `len` is the number of clouds, and indexing picks clouds, as for a batch. Nothing changes in
@@ -239,9 +240,8 @@ class Boxes(BoxRows):
         box goes to its own cloud, in the order given.
         """
         total, row_splits = len(self.values), self._ragged._checked_splits()
-        picks = splits.as_picks(
-            mask_or_indices, "mask_or_indices", total, self.device, negative=False
-        )
+        key = flattened_mask(mask_or_indices, "mask_or_indices", self._ragged)
+        picks = splits.as_picks(key, "mask_or_indices", total, self.device, negative=False)
         xp, clouds = namespace(picks), splits.rows_of(row_splits, picks)
         order = xp.argsort(clouds, kind="stable")
         bounds = xp.searchsorted(clouds[order], xp.arange(len(row_splits), dtype=np.int64))
@@ -348,7 +348,7 @@ class Boxes(BoxRows):
         for name, label, value in named(attributes):
             if name == _FIELD:
                 raise ValueError(f'an attribute cannot be named "{_FIELD}", which names the values')
-            arrays[name] = as_array(value, label, self.device)
+            arrays[name] = as_array(flattened(value, label, self._ragged), label, self.device)
             require_rows(arrays[name], label, len(self.values), "box")
         return arrays
 

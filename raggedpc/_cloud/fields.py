@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 from raggedpc._basics.devices import Array, ArrayLike, as_array
 from raggedpc._basics.frozen import FrozenDict
 from raggedpc._basics.validation import require_rows
+from raggedpc._types.jagged import entries_of
 from raggedpc._types.joining import as_list
 
 Metadata: TypeAlias = tuple[FrozenDict, ...]
@@ -27,11 +28,16 @@ def named(attributes: Mapping[str, Any] | None) -> Iterator[tuple[str, str, Any]
 
 
 def as_attributes(
-    attributes: Mapping[str, ArrayLike] | None, num_points: int, device: str
+    attributes: Mapping[str, ArrayLike] | None,
+    num_points: int,
+    device: str,
+    row_splits: Array | None = None,
 ) -> dict[str, Array]:
+    """With `row_splits`, an attribute may also come in the rows of the clouds."""
     arrays = {}
     for name, label, value in named(attributes):
-        arrays[name] = as_array(value, label, device)
+        entries = None if row_splits is None else entries_of(value, label, row_splits, num_points)
+        arrays[name] = as_array(value if entries is None else entries, label, device)
         require_rows(arrays[name], label, num_points, "point")
     return arrays
 

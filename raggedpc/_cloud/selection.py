@@ -15,6 +15,7 @@ from raggedpc._cloud.base import CloudBase
 from raggedpc._cloud.fields import NO_METADATA, Metadata
 from raggedpc._types import summaries
 from raggedpc._types.index_rows import IndexRows
+from raggedpc._types.jagged import flattened_mask
 from raggedpc._types.ragged_array import RaggedArray, as_single_row
 
 
@@ -41,7 +42,8 @@ class Selection(CloudBase):
         ----------
         mask_or_indices : array of bool, shape (N,), or of int
             Indices are rows of the whole batch. They may repeat and come in any order: each
-            point goes to its own cloud, in the order given.
+            point goes to its own cloud, in the order given. A mask may also be ragged, with a row
+            for each cloud.
 
         Examples
         --------
@@ -51,7 +53,8 @@ class Selection(CloudBase):
         >>> picked.source_indices, picked.counts
         (array([1, 0, 1, 2]), array([3, 1]))
         """
-        key = as_array(mask_or_indices, "mask_or_indices", self.device)
+        key = flattened_mask(mask_or_indices, "mask_or_indices", self._ragged)
+        key = as_array(key, "mask_or_indices", self.device)
         picks = splits.as_picks(
             key, "mask_or_indices", self.num_points, self.device, negative=False
         )

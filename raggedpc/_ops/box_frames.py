@@ -18,7 +18,6 @@ from raggedpc._basics.devices import (
     is_array,
     is_cuda,
     on_own_device,
-    require_device,
     to_device,
     to_host,
 )
@@ -26,6 +25,7 @@ from raggedpc._basics.masks import all_true
 from raggedpc._basics.row_splits import Splits
 from raggedpc._basics.validation import as_numbers, require_searchable
 from raggedpc._types.box_rows import BoxRows, unwrap_boxes
+from raggedpc._types.jagged import is_jagged, unwrap_rows
 from raggedpc._types.joining import join_rows
 from raggedpc._types.ragged_array import RaggedArray
 
@@ -117,9 +117,11 @@ def _framed(
 
 def as_rows(boxes: Any, name: str, num_clouds: int, device: str | None) -> tuple[Array, Array]:
     """(M, 7) real numbers and their row splits. Without `device` they stay where they are."""
-    if isinstance(boxes, RaggedArray):
-        require_device(boxes.device, device or boxes.device, name)
-        return as_box_table(boxes.values, f"{name}.values", device), boxes.row_splits
+    if is_jagged(boxes):
+        values, row_splits = unwrap_rows(boxes, name, device)
+        # Awkward's lists of numbers are one cloud's boxes, and empty lists clouds without any.
+        if isinstance(boxes, RaggedArray) or boxes.ndim > 2 or (len(boxes) and not len(values)):
+            return as_box_table(values, f"{name}.values", device), row_splits
     if isinstance(boxes, list | tuple):
         if any(isinstance(each, BoxRows) for each in boxes):
             raise TypeError(f"{name} is a list of Boxes. Join them with Boxes.concatenate.")

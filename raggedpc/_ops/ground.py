@@ -14,6 +14,7 @@ from raggedpc._basics.validation import as_number
 from raggedpc._ops import raster
 from raggedpc._ops.knn import nearest_in_chunks
 from raggedpc._ops.queries import as_queries
+from raggedpc._types.jagged import flattened
 from raggedpc._types.ragged_array import RaggedArray
 from raggedpc._types.reduce_rows import reduce_rows
 from raggedpc._types.sound_points import on_sound_points
@@ -141,7 +142,7 @@ def _in_plan(points: RaggedArray, mask: Array) -> tuple[Array, RaggedArray]:
 
 
 def _as_ground(ground: ArrayLike, points: RaggedArray) -> Array:
-    mask = as_array(ground, "ground", points.device)
+    mask = as_array(flattened(ground, "ground", points), "ground", points.device)
     if mask.dtype != np.bool_ and mask.size:
         raise TypeError(
             f"ground must be bools, got {mask.dtype}. Use pc.classify_ground(), or "

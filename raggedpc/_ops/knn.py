@@ -14,6 +14,7 @@ from raggedpc._basics.validation import as_index_dtype, as_integer
 from raggedpc._ops.chunk_sizes import most_pairs, pairs_at_once
 from raggedpc._ops.queries import as_queries, as_radii, no_pairs, slice_queries
 from raggedpc._ops.structures import Structures
+from raggedpc._types.jagged import flattened
 from raggedpc._types.neighbors import Neighbors
 from raggedpc._types.ragged_array import RaggedArray
 
@@ -27,6 +28,7 @@ def knn(
     points = structures.points
     count = len((points if rows is None else rows).values)
     if max_distance is not None:
+        max_distance = flattened(max_distance, "max_distance", points if rows is None else rows)
         max_distance = as_radii(max_distance, "max_distance", count, points.device)
     search = as_queries(points, rows, max_distance, exclude_self=exclude_self)
     if k == 0 or count == 0:

@@ -28,6 +28,7 @@ from raggedpc._basics.validation import (
     require_searchable,
 )
 from raggedpc._ops.queries import score_limits
+from raggedpc._types.jagged import flattened
 from raggedpc._types.ragged_array import RaggedArray
 from raggedpc._types.sound_points import sound_points
 
@@ -66,7 +67,7 @@ def poisson_rows(
 
 
 def _as_priorities(priority: ArrayLike, points: RaggedArray) -> Array:
-    priority = as_array(priority, "priority", points.device)
+    priority = as_array(flattened(priority, "priority", points), "priority", points.device)
     if priority.dtype.kind not in "biuf" or priority.dtype.itemsize > 8:
         raise TypeError(f"priority must be real numbers of at most 64 bits, got {priority.dtype}")
     require_rows(priority, "priority", len(points.values), "point")

@@ -10,6 +10,8 @@ from raggedpc._basics.coordinates import as_points, require_finite
 from raggedpc._basics.devices import CPU, Array, namespace, on_own_device, require_device
 from raggedpc._basics.row_splits import as_row_splits
 from raggedpc._basics.validation import as_choice, as_flag, as_one_or_each, require_searchable
+from raggedpc._types.awkward_layouts import has_lists
+from raggedpc._types.jagged import unwrap_rows
 from raggedpc._types.neighbors import Neighbors
 from raggedpc._types.ragged_array import RaggedArray
 
@@ -19,6 +21,8 @@ def query_points(points: RaggedArray, queries: Any) -> RaggedArray | None:
     """The user's `queries` as checked rows of points, or None for the points themselves."""
     if queries is None:
         return None
+    if has_lists(queries) and queries.ndim > 2:
+        queries = RaggedArray._trusted(*unwrap_rows(queries, "queries", points.device))
     if hasattr(queries, "_ragged"):  # a batch, checked when it was made
         rows = queries._ragged
     elif isinstance(queries, RaggedArray):

@@ -20,6 +20,7 @@ from raggedpc._basics.row_splits import (
 )
 from raggedpc._basics.validation import as_integer, as_numbers, require_flat, require_rows
 from raggedpc._ops.group_keys import group_keys
+from raggedpc._types.jagged import flattened
 from raggedpc._types.ragged_array import RaggedArray
 from raggedpc._types.sound_points import on_sound_points
 
@@ -38,7 +39,7 @@ class Windows(NamedTuple):
 
 @on_sound_points
 def label_groups(points: RaggedArray, labels: ArrayLike) -> Groups:
-    labels = as_array(labels, "labels", points.device)
+    labels = as_array(flattened(labels, "labels", points), "labels", points.device)
     require_rows(labels, "labels", len(points.values), "point")
     require_flat(labels, "labels")
     xp = namespace(labels)

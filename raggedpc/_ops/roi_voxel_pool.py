@@ -16,6 +16,7 @@ from raggedpc._basics.row_splits import row_ids
 from raggedpc._basics.validation import as_choice, require_rows, require_searchable
 from raggedpc._ops.box_frames import as_scene
 from raggedpc._types.box_points import BoxPoints
+from raggedpc._types.jagged import flattened
 from raggedpc._types.ragged_array import RaggedArray
 
 
@@ -24,7 +25,7 @@ def roi_voxel_pool(
     points: RaggedArray, boxes: Any, shape: Any, values: ArrayLike, how: str, convention: str
 ) -> Array:
     as_choice(how, "how", REDUCTIONS)
-    values = as_array(values, "values", points.device)
+    values = as_array(flattened(values, "values", points), "values", points.device)
     require_rows(values, "values", len(points.values), "point")
     cells, grids = box_cells(points, boxes, shape, convention, math.prod(values.shape[1:]))
     return cells.reduce(values, how).reshape(*grids, *values.shape[1:])

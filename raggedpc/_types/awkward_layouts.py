@@ -4,6 +4,8 @@ Awkward's own CUDA kernels need further packages, so this reads layouts by their
 A `Picks` names entries of a layout; it stays a slice, and so a view, for as long as it can.
 """
 
+import sys
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +17,36 @@ from raggedpc._basics.strings import fixed_width
 
 Picks: TypeAlias = Array | slice
 _MISSING = "the awkward array has missing values; remove them with ak.drop_none or ak.fill_none"
+
+
+class AwkwardArgument:
+    """Lets `ak.Array` and awkward's functions take an object as its `to_awkward()`."""
+
+    __slots__ = ()
+
+    def __awkward_function__(
+        self, function: Callable[..., Any], arrays: Any, args: Any, kwargs: Any
+    ) -> Any:
+        return function(*_converted(args), **_converted(kwargs))
+
+
+def _converted(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_converted, value))
+    if type(value) is dict:
+        return {key: _converted(each) for key, each in value.items()}
+    return value.to_awkward() if isinstance(value, AwkwardArgument) else value
+
+
+def has_lists(value: Any) -> bool:
+    """Whether this is an awkward array of lists. Nobody holds one without importing awkward."""
+    ak = sys.modules.get("awkward")
+    return ak is not None and isinstance(value, ak.Array) and value.ndim > 1
+
+
+def has_fixed_width(array: Any) -> bool:
+    """Whether the type of an array of lists says how long they are."""
+    return hasattr(array.type.content, "size")
 
 
 def wrap(content: Array | dict[str, Array], *row_splits: Array) -> Any:
@@ -32,12 +64,12 @@ def wrap(content: Array | dict[str, Array], *row_splits: Array) -> Any:
         return ak.Array(layout)
 
 
-def unwrap(array: Any) -> tuple[Array | dict[str, Array], Array]:
+def unwrap(array: Any, name: str = "array") -> tuple[Array | dict[str, Array], Array]:
     """The flat values, or record of them, and the row splits of a `rows * var * ...` array."""
     import awkward as ak
 
     if not isinstance(array, ak.Array):
-        raise TypeError(f"array must be an awkward Array, got {type(array).__name__}")
+        raise TypeError(f"{name} must be an awkward Array, got {type(array).__name__}")
     layout = array.layout
     some_buffer = _first_buffer(layout)
     with on_device(device_of(some_buffer)):
@@ -48,6 +80,31 @@ def unwrap(array: Any) -> tuple[Array | dict[str, Array], Array]:
             return reader.values(content, picks), row_splits
         fields = zip(content.fields, content.contents, strict=True)
         return {name: reader.values(field, picks) for name, field in fields}, row_splits
+
+
+def unwrap_clouds(array: Any) -> tuple[Array | dict[str, Array], Array, list[Any] | None]:
+    """As `unwrap`, or of a record of lists. Its other fields come last, in a dict for each row."""
+    import awkward as ak
+
+    if not isinstance(array, ak.Array) or has_lists(array) or not array.fields:
+        return *unwrap(array), None
+    lists = {name: unwrap(array[name]) for name in array.fields if has_lists(array[name])}
+    if not lists:
+        raise TypeError(f"the awkward array must hold lists, but has {array.type.content}")
+    first = next((name for name in ("points", "x") if name in lists), next(iter(lists)))
+    fields, row_splits = {}, lists[first][1]
+    for name, (values, own_splits) in lists.items():
+        if isinstance(values, dict):
+            raise TypeError(f"array's field {name!r} holds records. Pass array[{name!r}] itself.")
+        with on_device(device_of(row_splits)):
+            if any_true(own_splits != row_splits):
+                raise ValueError(
+                    f"array's field {name!r} has lists of other lengths than {first!r}. Pick the "
+                    "fields of one kind of point, as with array[['x', 'y', 'z']]."
+                )
+        fields[name] = values
+    others = [name for name in array.fields if name not in lists]
+    return fields, row_splits, array[others].tolist() if others else None
 
 
 def _wrap_values(values: Array, name: str) -> Any:

@@ -17,13 +17,15 @@ from raggedpc._basics.row_splits import (
 from raggedpc._basics.validation import as_integers, require_rows
 from raggedpc._types import awkward_layouts, summaries
 from raggedpc._types.display import Description, Displayed
+from raggedpc._types.jagged import entries_of
+from raggedpc._types.padding import pad_rows
 from raggedpc._types.ragged_array import RaggedArray
 from raggedpc._types.reduce_rows import reduce_editable_rows, stray_index
 
 
 # Pickles store these field names.
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class IndexRows(Displayed):
+class IndexRows(awkward_layouts.AwkwardArgument, Displayed):
     indices: Array
     """Every row's points end to end, as rows of the whole batch: `pc.points[indices]` works."""
     row_splits: Array
@@ -73,6 +75,12 @@ class IndexRows(Displayed):
         values, (indices, splits) = self._per_point(values), self._arrays()
         return reduce_editable_rows(values, splits.array, how, indices=indices, fill=fill)
 
+    def to_padded(
+        self, fill: int | str, width: int | None = None, *, empty: int | None = None
+    ) -> Array:
+        """The indices as shape (rows, width). See `RaggedArray.to_padded`."""
+        return pad_rows(self.indices, self.row_splits, fill, width, empty)
+
     @on_own_device
     def to_awkward(self) -> Any:
         """An awkward array of type `clouds * var * var * int`, with indices within each cloud."""
@@ -109,6 +117,7 @@ class IndexRows(Displayed):
         return indices, Splits(row_splits, len(indices), "a result")
 
     def _per_point(self, values: ArrayLike) -> Array:
-        values = as_array(values, "values", self.device)
+        entries = entries_of(values, "values", self._point_row_splits, self._num_points)
+        values = as_array(values if entries is None else entries, "values", self.device)
         require_rows(values, "values", self._num_points, "point")
         return values

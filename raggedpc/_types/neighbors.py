@@ -1,7 +1,7 @@
 """The result of a search."""
 
 import importlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,12 @@ import numpy as np
 from raggedpc._backends.sound_splits import sound_splits
 from raggedpc._basics.devices import Array, is_cuda, namespace, on_own_device
 from raggedpc._basics.errors import require
-from raggedpc._basics.row_splits import row_ids
+from raggedpc._basics.row_splits import row_ids, take
+from raggedpc._basics.validation import require_rows
 from raggedpc._types import summaries
 from raggedpc._types.display import Description
 from raggedpc._types.index_rows import IndexRows
-from raggedpc._types.padding import pad_rows
+from raggedpc._types.padding import row_heads
 from raggedpc._types.reduce_rows import stray_index
 
 
@@ -54,9 +55,17 @@ class Neighbors(IndexRows):
             _num_points=len(self),
         )
 
-    def to_padded(self, fill: int | str, width: int | None = None) -> Array:
-        """The indices as shape (Q, width). See `RaggedArray.to_padded`."""
-        return pad_rows(self.indices, self.row_splits, fill, width)
+    def head(self, n: int) -> "Neighbors":
+        """The first `n` neighbours of each query, with their distances."""
+        indices, splits = self._arrays()
+        positions, row_splits = row_heads(splits, n)
+        distances = self.distances
+        if distances is not None:
+            require_rows(distances, "distances", len(indices), "pair")
+            distances = take(distances, positions)
+        return replace(
+            self, indices=take(indices, positions), row_splits=row_splits, distances=distances
+        )
 
     @on_own_device
     def edge_index(self) -> Array:

@@ -1,14 +1,30 @@
-"""Ragged rows to rectangular arrays."""
+"""Cutting and padding ragged rows to one width."""
 
 import math
 
 import numpy as np
 
-from raggedpc._basics.devices import Array, is_cuda, namespace, on_own_device
+from raggedpc._backends.sound_splits import sound_splits
+from raggedpc._basics.devices import Array, device_of, is_cuda, namespace, on_device, on_own_device
 from raggedpc._basics.masks import any_true
 from raggedpc._basics.memory import require_memory
-from raggedpc._basics.row_splits import checked_on_host, counts_from_splits, spread, take
+from raggedpc._basics.row_splits import (
+    Splits,
+    checked_on_host,
+    counts_from_splits,
+    expand_ranges,
+    spread,
+    take,
+)
 from raggedpc._basics.validation import as_fill, as_integer
+
+
+def row_heads(rows: Splits, n: int) -> tuple[Array, Array]:
+    """The positions of each row's first `n` entries, and their splits."""
+    n = min(as_integer(n, "n"), rows.total)
+    with on_device(device_of(rows.array)):
+        (splits,) = sound_splits(rows)
+        return expand_ranges(splits[:-1], namespace(splits).minimum(counts_from_splits(splits), n))
 
 
 @on_own_device

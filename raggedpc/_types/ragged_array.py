@@ -11,6 +11,7 @@ from raggedpc._basics.devices import (
     ArrayLike,
     as_array,
     device_of,
+    namespace,
     on_own_device,
     parse_device,
     to_device,
@@ -22,20 +23,22 @@ from raggedpc._types import awkward_layouts, summaries
 from raggedpc._types.arithmetic import Arithmetic
 from raggedpc._types.concatenation import append_rows, join_matching_rows
 from raggedpc._types.display import Description, Displayed
+from raggedpc._types.jagged import flattened_mask, is_jagged
 from raggedpc._types.joining import as_list, join_rows
-from raggedpc._types.padding import pad_rows
+from raggedpc._types.padding import pad_rows, row_heads
 from raggedpc._types.reduce_rows import reduce_editable_rows
 
 
-class RaggedArray(Arithmetic, Displayed):
+class RaggedArray(Arithmetic, awkward_layouts.AwkwardArgument, Displayed):
     """Rows of different lengths, stored end to end.
 
     Row i is `values[row_splits[i]:row_splits[i + 1]]`. Contiguous arrays are shared, not copied.
 
-    The operators `+ - * / //`, also reflected and in place, act on the values by NumPy's rules.
-    The other operand is a number, an array that broadcasts against `values`, or a `RaggedArray`
-    with equal `row_splits`. Integer `//` by zero raises, and a failed in-place operator changes
-    nothing.
+    Operators, comparisons and NumPy's ufuncs act on the values by NumPy's rules. The other operand
+    is a number, an array that broadcasts against `values`, or a `RaggedArray` or awkward array with
+    equal rows. Integer `//` and `%` by zero raise, and a failed in-place operator changes nothing.
+    `a == b` is a mask, but its truth value says whether both are one object, and arrays hash by
+    identity.
 
     Parameters
     ----------
@@ -49,6 +52,8 @@ class RaggedArray(Arithmetic, Displayed):
     >>> a = RaggedArray([1, 2, 3], [0, 2, 2, 3])
     >>> [row.tolist() for row in a]
     [[1, 2], [], [3]]
+    >>> [row.tolist() for row in a[a > 1]]
+    [[2], [], [3]]
     """
 
     __module__ = "raggedpc"  # pickles name the public path, which never moves
@@ -167,11 +172,36 @@ class RaggedArray(Arithmetic, Displayed):
 
     @on_own_device
     def __getitem__(self, key: Any) -> Any:
-        """For an integer, a view of that row. For a slice, mask or indices, a `RaggedArray`."""
+        """For an integer, a view of that row. For a slice, mask or indices, a `RaggedArray`.
+
+        A flat mask picks rows. A ragged one picks entries, and keeps all the rows.
+        """
+        if is_jagged(key):
+            picks = splits.as_picks(
+                flattened_mask(key, "the index", self),
+                "the index",
+                len(self._values),
+                self.device,
+                negative=False,
+            )
+            row_splits = namespace(picks).searchsorted(picks, self._checked_splits())
+            return self._trusted(splits.take(self._values, picks), row_splits)
         row = as_single_row(key, len(self))
         _, positions, row_splits = splits.pick_rows(self._row_splits, len(self._values), row or key)
         values = splits.take(self._values, positions)
         return values if row else self._trusted(values, row_splits)
+
+    def head(self, n: int) -> Self:
+        """The first `n` entries of each row, or all of a shorter one.
+
+        Examples
+        --------
+        >>> from raggedpc import RaggedArray
+        >>> [row.tolist() for row in RaggedArray.from_list([[1, 2, 3], [4]]).head(2)]
+        [[1, 2], [4]]
+        """
+        positions, row_splits = row_heads(splits.Splits(self._row_splits, len(self._values)), n)
+        return self._trusted(splits.take(self._values, positions), row_splits)
 
     def broadcast(self, per_row: ArrayLike) -> Self:
         """Spread `per_row`, shape (rows, ...), over these rows: one copy for each value.
@@ -238,17 +268,22 @@ class RaggedArray(Arithmetic, Displayed):
         bounds = splits.checked_on_host(to_host(self._row_splits), len(self._values)).tolist()
         return [self._values[start:stop] for start, stop in itertools.pairwise(bounds)]
 
-    def to_padded(self, fill: float | str, width: int | None = None) -> Array:
+    def to_padded(
+        self, fill: float | str, width: int | None = None, *, empty: float | None = None
+    ) -> Array:
         """A rectangular array of shape (rows, width, ...).
 
         Parameters
         ----------
-        fill : number or "repeat"
-            What follows a short row. "repeat" cycles through the row, which must not be empty.
+        fill : number, "first" or "repeat"
+            What follows a short row: that number, the row's first entry, or the row over and over.
         width : int, optional
-            By default the longest row's length. A smaller one raises `ValueError`.
+            By default the longest row's length. A smaller one raises `ValueError`: see `head`.
+        empty : number, optional
+            What fills a row without entries. By default a number `fill` does, "first" gives
+            zeros, and "repeat" raises `ValueError`.
         """
-        return pad_rows(self._values, self._row_splits, fill, width)
+        return pad_rows(self._values, self._row_splits, fill, width, empty)
 
     def to_awkward(self) -> Any:
         """An awkward array of type `rows * var * ...` over the same buffers."""

@@ -16,7 +16,6 @@ from raggedpc._basics.validation import require_rows
 from raggedpc._types import summaries
 from raggedpc._types.display import Description
 from raggedpc._types.index_rows import IndexRows
-from raggedpc._types.padding import pad_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -54,10 +53,6 @@ class Voxels(IndexRows):
         inverse = namespace(self.indices).full(self._num_points, -1, np.int64)
         inverse[self.indices] = row_ids(self.row_splits, len(self.indices))
         return inverse
-
-    def to_padded(self, fill: int | str, width: int | None = None) -> Array:
-        """The indices as shape (V, width). See `RaggedArray.to_padded`."""
-        return pad_rows(self.indices, self.row_splits, fill, width)
 
     @on_own_device
     def to_dense(self, values: ArrayLike, shape: Sequence[int]) -> Array:

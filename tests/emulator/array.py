@@ -278,7 +278,8 @@ class ndarray:
         )
 
     def __array_ufunc__(self, ufunc, method, *inputs, **keywords):
-        if ufunc.__name__ not in calls:
+        foreign = [x for x in inputs if not isinstance(x, np.ndarray | ndarray)]
+        if ufunc.__name__ not in calls or any(hasattr(x, "__array_ufunc__") for x in foreign):
             return NotImplemented
         if "out" in keywords:
             (keywords["out"],) = keywords["out"]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from raggedpc import RaggedArray
 from tests.backends import host, rows
 
-NAMES = ["add", "sub", "mul", "truediv", "floordiv"]
+NAMES = ["add", "sub", "mul", "truediv", "floordiv", "mod"]
 SPLITS = [0, 2, 2, 3]
 VALUES = np.array([[1, -2, 3], [4, 5, -6], [7, 8, 9]], np.float32)
 
@@ -60,7 +60,12 @@ def test_an_operand_may_overlap_the_values(backend):
 @pytest.mark.filterwarnings("error")
 def test_only_integer_floor_division_refuses_zero(backend):
     array = ragged(backend, [1, 0, -1])
-    for divide in (lambda: array // 0, lambda: 5 // array, lambda: array // array):
+    for divide in (
+        lambda: array // 0,
+        lambda: 5 // array,
+        lambda: array // array,
+        lambda: array % 0,
+    ):
         with pytest.raises(ValueError, match="integer division by zero"):
             divide()
     assert_holds(array / 0, np.array([np.inf, np.nan, -np.inf]))
@@ -152,9 +157,10 @@ def test_floor_division_of_floats_takes_the_exact_quotient(backend, dtype):
     left, right = (grid.reshape(-1) for grid in np.meshgrid(*[np.append(sizes, -sizes)] * 2))
     splits = [0, len(left)]
     with np.errstate(all="ignore"):
-        expected, tenths = left // right, left // 0.1
+        expected, tenths, rests = left // right, left // 0.1, left % right
     array = ragged(backend, left, splits)
     assert_holds(array // 0.1, tenths, splits)
+    assert_holds(array % backend.array(right), rests, splits)
     array //= backend.array(right)
     assert_holds(array, expected, splits)
     zeros = expected == 0
@@ -163,3 +169,79 @@ def test_floor_division_of_floats_takes_the_exact_quotient(backend, dtype):
 
 def test_floats_take_an_integer_beyond_64_bits(backend):
     assert_holds(ragged(backend) / 10**30, VALUES / 10**30)
+
+
+@pytest.mark.parametrize("name", ["lt", "le", "gt", "ge", "eq", "ne"])
+def test_comparisons_give_masks(backend, name):
+    compare, array = getattr(operator, name), ragged(backend)
+    column = VALUES[:, 1:2]
+    for operand, flat in [
+        (5, 5),
+        (np.float64(3), 3),
+        (backend.array(VALUES[1]), VALUES[1]),
+        (ragged(backend, column[:, 0]), column),
+    ]:
+        assert_holds(compare(array, operand), compare(VALUES, flat))
+        assert_holds(compare(operand, array), compare(flat, VALUES))
+    for values in (
+        np.int8([-128, 0, 127]),
+        np.uint64([0, 2**63, 2**64 - 1]),
+        np.float32([0.1, 0, 1]),
+    ):
+        for number in (0.1, 127, 300, -1, 2**64 - 1, -(2**70), True):
+            assert_holds(compare(ragged(backend, values), number), compare(values, number))
+
+
+def test_unary_and_bitwise_operators(backend):
+    values = np.int16([-7, 0, 12])
+    array = ragged(backend, values)
+    for function in (
+        *(operator.neg, operator.pos, abs, operator.invert),
+        *(lambda a: a**2, lambda a: 2 ** abs(a), lambda a: a % 5, lambda a: abs(a) << 2 >> 1),
+        lambda a: (a > -1) & ~(a > 5) | (a == -7) ^ True,
+    ):
+        assert_holds(function(array), function(values))
+    for power in (-1, array):
+        with pytest.raises(ValueError, match="no negative powers"):
+            array**power
+
+
+@pytest.mark.filterwarnings("error")
+def test_ufuncs(backend):
+    array = ragged(backend)
+    assert_holds(np.sqrt(array * array), abs(VALUES))
+    assert_holds(np.isnan(np.log(array)), VALUES < 0)
+    assert_holds(np.maximum(2, array), np.maximum(2, VALUES))
+    assert_holds(
+        np.minimum(array, ragged(backend, VALUES[:, 1])), np.minimum(VALUES, VALUES[:, 1:2])
+    )
+    for found, expected in zip(np.divmod(array, 0.1), np.divmod(VALUES, 0.1), strict=True):
+        assert_holds(found, expected)
+    for call in (np.add.reduce, lambda a: np.matmul(a, a), lambda a: np.negative(a, out=a)):
+        with pytest.raises(TypeError, match="entry by entry and without keywords"):
+            call(array)
+    with pytest.raises(ValueError, match="equal row_splits"):
+        np.equal(array, array[:2])
+
+
+def test_strings_compare():
+    kinds = RaggedArray(["car", "tree", "car"], SPLITS)
+    assert rows(kinds[kinds == "car"]) == [["car"], [], ["car"]]
+
+
+def test_truth_and_hashing_go_by_identity():
+    array = RaggedArray(VALUES, SPLITS)
+    twin = array.copy()
+    others = [None, "a", 3, [1, 2], np.ones(5), np.ones(3), array[:2], twin]
+    assert array == array
+    assert all(array != other and other != array for other in others)
+    assert not any(array == other or other == array for other in others)
+    assert [*others, array].index(array) == len(others)
+    assert {array: 1, twin: 2}[twin] == 2
+    assert array
+    assert not array[:0]
+    flags = RaggedArray([False] * 3, SPLITS)
+    assert flags * flags
+    for mask in (array < 0, ~(array == twin), np.isnan(array)):
+        with pytest.raises(ValueError, match="ambiguous"):
+            bool(mask)
