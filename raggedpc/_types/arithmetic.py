@@ -32,7 +32,7 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
         return self._call(ufunc, other, self)
 
     def in_place(self: "Arithmetic", other: Any) -> Any:
-        _apply(self._values, ufunc, self._operands((self, other)), in_place=True)
+        _apply(self._values, ufunc, self._operands(other), in_place=True)
         return self
 
     return _operator(ufunc), reflected, in_place
@@ -96,7 +96,7 @@ class Arithmetic(Rows):
         return mask
 
     def _call(self, ufunc: np.ufunc, *inputs: Any) -> Any:
-        found = _apply(self._values, ufunc, self._operands(inputs))
+        found = _apply(self._values, ufunc, self._aligned(inputs))
         if ufunc.nout > 1:
             return tuple(self._trusted(values, self._row_splits) for values in found)
         result = self._trusted(found, self._row_splits)
@@ -104,7 +104,10 @@ class Arithmetic(Rows):
             result._truth = None
         return result
 
-    def _operands(self, inputs: tuple[Any, ...]) -> list[Any]:
+    def _operands(self, other: Any) -> list[Any]:
+        return self._aligned((self, other))
+
+    def _aligned(self, inputs: tuple[Any, ...]) -> list[Any]:
         """Numbers and arrays, shaped so that their result has one entry per value."""
         name, own = "the other operand", self._values
         entries = [entries_of(each, name, self._row_splits, len(own)) for each in inputs]
