@@ -1,6 +1,6 @@
 // What a warp keeps of the pairs that a search offers for one query, 32 at a time. They come from
-// a walk of the tree (knn.cu) or from a scan of the cloud (small_clouds.cu), and nothing here knows
-// how a score is computed. The whole warp calls a collector's members:
+// a walk of the tree or from a scan of the cloud, and nothing here knows how a score is computed.
+// The whole warp calls a collector's members:
 //
 //   Rank<Real> bound                  Only pairs before it are wanted.
 //   void offer(Rank<Real>)            Each lane's pair, or `Rank::last()`.
@@ -34,6 +34,49 @@ struct Child {
   Real farthest;  // A score that none of its points exceeds.
   i32 share;      // How many of its points are in the query's cloud.
 };
+
+// Offers each point but `excluded`, in ascending index, with `score(index)`. A score that is not a
+// number counts as infinite, so that an infinite limit accepts every point, as the count assumes.
+template <class Real, class Score, class Collector>
+__device__ __forceinline__ void scan_cloud(Span cloud, i32 excluded, Score score,
+                                           Collector& collector) {
+  const u32 last = cloud.stop - 1;
+#pragma unroll 1
+  for (u32 first = cloud.start; first < u32(cloud.stop) && !collector.is_done();
+       first += WARP_SIZE) {
+    const u32 index = first + lane_index();
+    const Rank<Real> pair{fmin(score(lesser(index, last)), infinity<Real>()), i32(index)};
+    collector.offer((index <= last) & (index != u32(excluded)) ? pair : Rank<Real>::last());
+  }
+}
+
+// The nearest of the `wanted` lanes. On a tie, a shared node comes last: its box may hold the
+// query although its own points are far away. Otherwise the lower index comes first.
+template <class Key, class Real>
+__device__ inline int most_promising(Rank<Key> rank, u32 wanted, const Node<Real>& node) {
+  if (__popc(wanted) == 1) return first_lane(wanted);
+  u32 tied = wanted & warp_ballot(rank.score == 0);  // Mostly a box holds the query.
+  if (!tied) tied = wanted & warp_ballot(rank.score == warp_min(rank.score));
+  if (__popc(tied) == 1) return first_lane(tied);
+  if (const u32 unshared = warp_ballot(tied >> lane_index() & 1 && !node.is_shared())) {
+    tied = unshared;
+  }
+  // Equal points lie in the order of their indices, so the first lane mostly wins at once.
+  int lane = first_lane(tied);
+  while (tied &= warp_ballot(rank.index < warp_broadcast(rank.index, lane))) lane = first_lane(tied);
+  return lane;
+}
+
+// A walk's next lane: the most promising child before `bound`, which is then struck out. Or -1.
+template <class Key, class Real>
+__device__ __forceinline__ int take_most_promising(Rank<Key>& child, Rank<Key> bound,
+                                                   const Node<Real>& node) {
+  const u32 wanted = warp_ballot(child < bound);
+  if (!wanted) return -1;
+  const int lane = most_promising(child, wanted, node);
+  if (lane == lane_index()) child = Rank<Key>::last();
+  return lane;
+}
 
 // A row of the result. `scores` may be null, unless the row is to hold the nearest.
 template <class Real, class Index>

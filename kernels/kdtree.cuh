@@ -75,12 +75,12 @@ struct Node {
 
   __device__ Real low(int axis) const { return tree.boxes[axis * num_nodes() + slot()]; }
   __device__ Real high(int axis) const { return low(3 + axis); }
+  __device__ i32 slot() const { return i32(level_start(tree.num_points, level)) + number; }
   __device__ i32 lowest_index() const { return tree.lowest_indices[slot()]; }
 
  private:
   __device__ i32 first() const { return number << span_bits(level); }
   __device__ i32 last() const { return first() | ((1 << span_bits(level)) - 1); }
-  __device__ i32 slot() const { return i32(level_start(tree.num_points, level)) + number; }
   __device__ i32 num_nodes() const { return i32(level_start(tree.num_points, TREE_LEVELS)); }
 };
 

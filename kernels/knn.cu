@@ -23,23 +23,6 @@ __device__ inline Child<Real> measure_child(const Node<Real>& node, const Query<
           node.share()};
 }
 
-// The nearest of the `wanted` lanes. On a tie, a shared node comes last: its box may hold the
-// query although its own points are far away. Otherwise the lower index comes first.
-template <class Real>
-__device__ inline int most_promising(Rank<Real> rank, u32 wanted, const Node<Real>& node) {
-  if (__popc(wanted) == 1) return first_lane(wanted);
-  u32 tied = wanted & warp_ballot(rank.score == 0);  // Mostly a box holds the query.
-  if (!tied) tied = wanted & warp_ballot(rank.score == warp_min(rank.score));
-  if (__popc(tied) == 1) return first_lane(tied);
-  if (const u32 unshared = warp_ballot(tied >> lane_index() & 1 && !node.is_shared())) {
-    tied = unshared;
-  }
-  // Equal points lie in the order of their indices, so the first lane mostly wins at once.
-  int lane = first_lane(tied);
-  while (tied &= warp_ballot(rank.index < warp_broadcast(rank.index, lane))) lane = first_lane(tied);
-  return lane;
-}
-
 // Offers `row` the leaves that may hold a pair before `row.bound`, nearer children first.
 template <class Real, class Row>
 struct NearestFirst {
@@ -51,11 +34,7 @@ struct NearestFirst {
   }
 
   __device__ int next(Rank<Real>& child, const Node<Real>& node) const {
-    const u32 wanted = warp_ballot(child < row.bound);
-    if (!wanted) return -1;
-    const int lane = most_promising(child, wanted, node);
-    if (lane == lane_index()) child = Rank<Real>::last();
-    return lane;
+    return take_most_promising(child, row.bound, node);
   }
 
   __device__ void offer(const Member<Real>& point) {

@@ -25,6 +25,15 @@ struct PairTest {
 // The words that a counting pass adds to, which start at zero. sort_rows.cuh has those before.
 constexpr int NUM_PAIRS_WORD = 3, LARGEST_CLOUD_WORD = 4;
 
+// The whole launch calls it, and leaves the size of the largest cloud above `max_scanned`.
+__device__ inline void report_large_clouds(const i64* splits, i64 num_clouds, i64 max_scanned,
+                                           u64* words) {
+  for (i64 cloud = thread_index(); cloud < num_clouds; cloud += i64(gridDim.x) * blockDim.x) {
+    const i64 size = splits[cloud + 1] - splits[cloud];
+    if (size > max_scanned) atomicMax(words + LARGEST_CLOUD_WORD, u64(size));
+  }
+}
+
 // Stores the lengths of a warp's rows after a zero, so that their running sum is the row splits.
 // Every lane calls its members alike. `words` may be null.
 struct RowLengths {

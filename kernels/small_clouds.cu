@@ -7,21 +7,6 @@
 
 constexpr int COUNTED_PER_WARP = 4;  // They share one addition to the number of pairs.
 
-// Offers each point but `excluded`, in ascending index, with `score(index)`. A score that is not a
-// number counts as infinite, so that an infinite limit accepts every point, as the count assumes.
-template <class Real, class Score, class Collector>
-__device__ __forceinline__ void scan_cloud(Span cloud, i32 excluded, Score score,
-                                           Collector& collector) {
-  const u32 last = cloud.stop - 1;
-#pragma unroll 1
-  for (u32 first = cloud.start; first < u32(cloud.stop) && !collector.is_done();
-       first += WARP_SIZE) {
-    const u32 index = first + lane_index();
-    const Rank<Real> pair{fmin(score(lesser(index, last)), infinity<Real>()), i32(index)};
-    collector.offer((index <= last) & (index != u32(excluded)) ? pair : Rank<Real>::last());
-  }
-}
-
 template <class Real, class Collector>
 __device__ __forceinline__ void scan(const Real* points, const Query<Real>& query,
                                      Collector& collector) {
@@ -36,10 +21,7 @@ __device__ __forceinline__ void scan(const Real* points, const Query<Real>& quer
 template <class Real>
 __global__ void count_scanned(const Real* __restrict__ points, QUERY_PARAMETERS(Real), i64 cap,
                               i64 max_scanned, i64* __restrict__ lengths, u64* words) {
-  for (i64 cloud = thread_index(); cloud < num_clouds; cloud += i64(gridDim.x) * blockDim.x) {
-    const i64 size = point_splits[cloud + 1] - point_splits[cloud];
-    if (size > max_scanned) atomicMax(words + LARGEST_CLOUD_WORD, u64(size));
-  }
+  report_large_clouds(point_splits, num_clouds, max_scanned, words);
   const CloudQueries<Real> queries = QUERIES_FROM_PARAMETERS;
   RowLengths rows{lengths, words};
   const i64 first = warp_index() * COUNTED_PER_WARP;

@@ -7,6 +7,7 @@ from raggedpc._basics.settings import get_num_threads, set_num_threads, use_back
 from raggedpc._cloud.box_set import Boxes
 from raggedpc._cloud.cloud import RaggedPointCloud
 from raggedpc._cloud.radius_index import RadiusIndex
+from raggedpc._ops.wide_search import knn, radius_search
 from raggedpc._types.box_points import BoxPoints
 from raggedpc._types.local_geometry import LocalGeometry
 from raggedpc._types.neighbors import Neighbors
@@ -42,7 +43,9 @@ __all__ = [
     "RoiPool",
     "Voxels",
     "get_num_threads",
+    "knn",
     "open_dataset",
+    "radius_search",
     "read",
     "read_kitti_boxes",
     "read_kitti_calibration",

@@ -13,11 +13,12 @@ from raggedpc._backends.protocol.group_keys import GroupKeys
 from raggedpc._backends.protocol.knn import Knn
 from raggedpc._backends.protocol.local_geometry import LocalShapes
 from raggedpc._backends.protocol.poisson_sample import FusedPoissonSample, PoissonSample
-from raggedpc._backends.protocol.radius_search import RadiusSearch
+from raggedpc._backends.protocol.radius_search import FirstWithin, RadiusSearch
 from raggedpc._backends.protocol.reduce_rows import ReduceRows
 from raggedpc._backends.protocol.sort_rows import SortRows
 from raggedpc._backends.protocol.trilinear import Trilinear
 from raggedpc._backends.protocol.voxelize import FusedVoxelize, Voxelize
+from raggedpc._backends.protocol.wide_search import FusedWideSearch, WideSearch
 
 
 class Everywhere(NamedTuple):
@@ -37,6 +38,8 @@ class OnCpu(NamedTuple):
     farthest_point_sample: FarthestPointSample
     poisson_sample: PoissonSample
     voxelize: Voxelize
+    first_within: FirstWithin
+    wide_search: WideSearch
 
 
 class OnGpu(NamedTuple):
@@ -44,6 +47,7 @@ class OnGpu(NamedTuple):
     farthest_point_sample: FusedFarthestPointSample
     poisson_sample: FusedPoissonSample
     voxelize: FusedVoxelize
+    wide_search: FusedWideSearch
 
 
 if TYPE_CHECKING:
@@ -63,6 +67,7 @@ if TYPE_CHECKING:
             sort_rows,
             trilinear,
             voxelize,
+            wide_search,
         )
 
         Everywhere(
@@ -76,7 +81,7 @@ if TYPE_CHECKING:
             sort_rows,
             trilinear,
         )
-        OnCpu(boxes, farthest_point_sample, poisson_sample, voxelize)
+        OnCpu(boxes, farthest_point_sample, poisson_sample, voxelize, radius_search, wide_search)
 
     def _numba() -> None:
         from raggedpc._backends.numba import (
@@ -93,6 +98,7 @@ if TYPE_CHECKING:
             sort_rows,
             trilinear,
             voxelize,
+            wide_search,
         )
 
         Everywhere(
@@ -106,7 +112,7 @@ if TYPE_CHECKING:
             sort_rows,
             trilinear,
         )
-        OnCpu(boxes, farthest_point_sample, poisson_sample, voxelize)
+        OnCpu(boxes, farthest_point_sample, poisson_sample, voxelize, radius_search, wide_search)
 
     def _cuda() -> None:
         from raggedpc._backends.cuda import (
@@ -123,6 +129,7 @@ if TYPE_CHECKING:
             sort_rows,
             trilinear,
             voxelize,
+            wide_search,
         )
 
         Everywhere(
@@ -136,4 +143,4 @@ if TYPE_CHECKING:
             sort_rows,
             trilinear,
         )
-        OnGpu(boxes, farthest_point_sample, poisson_sample, voxelize)
+        OnGpu(boxes, farthest_point_sample, poisson_sample, voxelize, wide_search)

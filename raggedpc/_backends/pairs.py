@@ -26,12 +26,16 @@ def allocate_rows(
     """`allocate_pairs` for splits whose last entry the host knows."""
     xp = namespace(row_splits)
     pair_size = index_dtype.itemsize + (0 if score_dtype is None else score_dtype.itemsize)
+    require_room_for_pairs(row_splits, total, pair_size)
+    scores = None if score_dtype is None else xp.empty(total, score_dtype)
+    return Pairs(xp.empty(total, index_dtype), row_splits, scores)
+
+
+def require_room_for_pairs(like: Array, total: int, pair_size: int) -> None:
     require_memory(
-        row_splits,
+        like,
         total * pair_size,
         f"{total:,} pairs",
         'Ask for fewer (a smaller radius, max_neighbors or k), use index_dtype="int32", take them '
         "in chunks with iter_radius_search, or only count them with count_neighbors.",
     )
-    scores = None if score_dtype is None else xp.empty(total, score_dtype)
-    return Pairs(xp.empty(total, index_dtype), row_splits, scores)

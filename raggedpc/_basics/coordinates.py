@@ -55,7 +55,7 @@ def require_finite(
     finite = xp.isfinite(points)
     if all_true(finite):
         return
-    row = int(xp.argmin(finite.reshape(-1))) // 3
+    row = int(xp.argmin(finite.reshape(-1))) // points.shape[1]
     splits = to_host(row_splits)
     cloud = int(np.searchsorted(splits, row, side="right")) - 1
     flat = f"{row} of the batch" if input_rows is None else f"{int(input_rows[row])} of {name}"

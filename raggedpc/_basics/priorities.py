@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from raggedpc._basics.devices import Array, namespace, on_own_device
+from raggedpc._basics.row_splits import counts_from_splits, spread
 from raggedpc._basics.validation import as_integer
 
 _GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
@@ -25,6 +26,17 @@ def default_priorities(positions: Array, seed: int) -> Array:
     state *= _GOLDEN_GAMMA
     state += (_mix(np.array([seed], np.uint64)) + _GOLDEN_GAMMA)[0]
     return _mix(state)
+
+
+def order_by_priority(row_splits: Array, seed: int) -> Array:
+    """On the host: each cloud's rows, from the highest default priority down."""
+    total, longest = int(row_splits[-1]), counts_from_splits(row_splits).max()
+    by_rank = np.argsort(~default_priorities(np.arange(longest), seed))  # no two are equal
+    ranks = np.empty_like(by_rank)
+    ranks[by_rank] = np.arange(longest)
+    starts = spread(row_splits[:-1], row_splits, total)
+    keys = np.sort(starts << 32 | ranks[np.arange(total) - starts])
+    return starts + by_rank[keys & 0xFFFFFFFF]
 
 
 @on_own_device

@@ -27,6 +27,26 @@ def check_at_next_wait(words: Array, explain: Callable[[], None]) -> None:
         checks.append(_Check(words, explain))
 
 
+def shared_verdict(like: Array, explain: Callable[[], None]) -> Array:
+    """An int64 on the current device, for a kernel to set. If it does, the next wait `explain`s.
+
+    After another check it is that one's word, and costs no call.
+    """
+    checks = unread_checks.get()
+    if not checks:
+        words = namespace(like).zeros(SPARE_WORDS + 1, np.int64)
+        check_at_next_wait(words, explain)
+        return words[SPARE_WORDS:]
+    earlier = checks[-1].explain
+
+    def explain_both() -> None:
+        earlier()
+        explain()
+
+    checks[-1].explain = explain_both
+    return checks[-1].words[SPARE_WORDS:]
+
+
 def spare_words(like: Array) -> Array:
     """`SPARE_WORDS` int64 zeros on the current device, for kernels to leave sizes in.
 

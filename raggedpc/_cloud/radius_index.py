@@ -64,13 +64,17 @@ class RadiusIndex(Displayed):
         queries: Any = None,
         metric: str = "L2",
         max_neighbors: int | None = None,
+        keep: str = "nearest",
+        seed: int = 0,
         exclude_self: bool = False,
         order: str = "index",
         return_distances: bool = False,
         index_dtype: Any = "int64",
     ) -> Neighbors:
         """See `RaggedPointCloud.radius_search`."""
-        layout = operation.as_layout(max_neighbors, order, return_distances, index_dtype)
+        layout = operation.as_layout(
+            max_neighbors, order, return_distances, index_dtype, keep, seed
+        )
         searcher, checked = self._plan(radius, queries, metric, exclude_self)
         return searcher.search(checked, layout)
 
@@ -96,13 +100,17 @@ class RadiusIndex(Displayed):
         queries: Any = None,
         metric: str = "L2",
         max_neighbors: int | None = None,
+        keep: str = "nearest",
+        seed: int = 0,
         exclude_self: bool = False,
         order: str = "index",
         return_distances: bool = False,
         index_dtype: Any = "int64",
     ) -> Iterator[Neighbors]:
         """See `RaggedPointCloud.iter_radius_search`."""
-        layout = operation.as_layout(max_neighbors, order, return_distances, index_dtype)
+        layout = operation.as_layout(
+            max_neighbors, order, return_distances, index_dtype, keep, seed
+        )
         searcher, checked = self._plan(radius, queries, metric, exclude_self)
         return searcher.chunks(checked, layout, max_pairs)
 

@@ -20,6 +20,8 @@ class RadiusSearchMethods(Selection):
         queries: Any = None,
         metric: str = "L2",
         max_neighbors: int | None = None,
+        keep: str = "nearest",
+        seed: int = 0,
         exclude_self: bool = False,
         order: str = "index",
         return_distances: bool = False,
@@ -40,7 +42,12 @@ class RadiusSearchMethods(Selection):
             the points themselves.
         metric : {"L2", "L1", "Linf"}
         max_neighbors : int, optional
-            Keep only this many, the nearest. Ties go to the lower index.
+            Keep only this many of each row.
+        keep : {"nearest", "first", "random"}
+            Which ones: the nearest, with ties to the lower index; the lowest indices, as
+            PointNet++'s ball query does; or those of the highest `poisson_sample` priority.
+        seed : int
+            Of the priorities, for `keep="random"`.
         exclude_self : bool
             Leave each point out of its own row, before any cap. Its duplicates stay. Needs
             `queries=None`.
@@ -67,7 +74,7 @@ class RadiusSearchMethods(Selection):
         >>> pc.radius_search(1.0).to_awkward().tolist()
         [[[0, 1], [0, 1], [2]], [[0]]]
         """
-        layout = as_layout(max_neighbors, order, return_distances, index_dtype)
+        layout = as_layout(max_neighbors, order, return_distances, index_dtype, keep, seed)
         structures = Structures(self._ragged)
         largest, checked = plan(structures, radius, queries, metric, exclude_self)
         return Searcher(structures, largest).search(checked, layout)
@@ -106,6 +113,8 @@ class RadiusSearchMethods(Selection):
         queries: Any = None,
         metric: str = "L2",
         max_neighbors: int | None = None,
+        keep: str = "nearest",
+        seed: int = 0,
         exclude_self: bool = False,
         order: str = "index",
         return_distances: bool = False,
@@ -128,7 +137,7 @@ class RadiusSearchMethods(Selection):
         >>> [chunk.counts.tolist() for chunk in pc.iter_radius_search(2.0, max_pairs=5)]
         [[2, 3], [2]]
         """
-        layout = as_layout(max_neighbors, order, return_distances, index_dtype)
+        layout = as_layout(max_neighbors, order, return_distances, index_dtype, keep, seed)
         structures = kept_structures(self._ragged)
         largest, checked = plan(structures, radius, queries, metric, exclude_self)
         return Searcher(structures, largest).chunks(checked, layout, max_pairs)

@@ -10,15 +10,18 @@ from raggedpc._backends import implementation
 from raggedpc._backends.protocol.pairs import Pairs, Queries
 from raggedpc._backends.protocol.radius_search import RadiusSearch
 from raggedpc._backends.protocol.sort_rows import SortRows
+from raggedpc._backends.protocol.wide_search import KEEPS
 from raggedpc._basics.devices import Array, namespace, on_device, on_own_device, to_host
+from raggedpc._basics.priorities import as_seed
 from raggedpc._basics.row_splits import chunk_bounds, splits_from_counts
 from raggedpc._basics.validation import as_choice, as_flag, as_index_dtype, as_integer
 from raggedpc._basics.waits import read_sizes
 from raggedpc._ops.chunk_sizes import most_pairs, pairs_at_once
-from raggedpc._ops.knn import nearest
+from raggedpc._ops.kept_pairs import Cap, kept_pairs
 from raggedpc._ops.queries import as_queries, as_radii, no_pairs, slice_queries
 from raggedpc._ops.structures import Structures
 from raggedpc._types.neighbors import Neighbors
+from raggedpc._types.ragged_array import RaggedArray
 
 
 class Layout(NamedTuple):
@@ -28,14 +31,25 @@ class Layout(NamedTuple):
     order: str
     with_distances: bool
     index_dtype: np.dtype[Any]
+    keep: str = "nearest"
+    seed: int = 0
 
 
-def as_layout(max_neighbors: Any, order: Any, return_distances: Any, index_dtype: Any) -> Layout:
+def as_layout(
+    max_neighbors: Any,
+    order: Any,
+    return_distances: Any,
+    index_dtype: Any,
+    keep: Any = "nearest",
+    seed: Any = 0,
+) -> Layout:
     return Layout(
         None if max_neighbors is None else as_integer(max_neighbors, "max_neighbors", minimum=1),
         as_choice(order, "order", ("index", "distance", "any")),
         as_flag(return_distances, "return_distances"),
         as_index_dtype(index_dtype),
+        as_choice(keep, "keep", KEEPS),
+        as_seed(seed),
     )
 
 
@@ -58,9 +72,14 @@ class Searcher:
         """The rows with their scores, which for L2 are squares."""
         if self._is_trivial(queries):
             return no_pairs(queries, layout.index_dtype)
-        if layout.cap is None:
-            return self._all(queries, layout)
-        return self._nearest(queries, layout.cap, layout)
+        total = len(self.points.values)
+        if layout.cap is not None:
+            return self._capped(
+                queries, Cap(min(layout.cap, total), layout.keep, layout.seed), layout
+            )
+        if queries.points.shape[1] > 3:
+            return self._capped(queries, Cap(total, "first", 0), layout)
+        return self._all(queries, layout)
 
     @on_own_device
     def search(self, queries: Queries, layout: Layout) -> Neighbors:
@@ -87,13 +106,15 @@ class Searcher:
         )
         return _sorted(pairs, by_score=True) if by_distance else pairs
 
-    def _nearest(self, queries: Queries, cap: int, layout: Layout) -> Pairs:
-        # A bounded kNN never visits the pairs beyond the cap, however large the radius.
-        k = min(cap, len(self.points.values))
-        pairs = nearest(self._structures, queries, k, layout.index_dtype)
-        if layout.order != "index":
+    def _capped(self, queries: Queries, cap: Cap, layout: Layout) -> Pairs:
+        by_distance = layout.order == "distance"
+        with_scores = layout.with_distances or by_distance
+        pairs = kept_pairs(
+            self._structures, queries, self._radius, cap, layout.index_dtype, with_scores
+        )
+        if layout.order == "any" or cap.keep == ("nearest" if by_distance else "first"):
             return pairs
-        return _sorted(pairs if layout.with_distances else pairs._replace(scores=None), False)
+        return _sorted(pairs if with_scores else pairs._replace(scores=None), by_distance)
 
     def _search_block(
         self, queries: Queries, layout: Layout, cuts: list[int]
@@ -136,7 +157,13 @@ def plan(
     The device must stay current until the search, whose wait tells what a GPU's checks found.
     """
     rows = structures.checked_queries(queries)
-    points = structures.points
+    return plan_checked(structures.points, rows, radius, metric, exclude_self)
+
+
+def plan_checked(
+    points: RaggedArray, rows: RaggedArray | None, radius: Any, metric: Any, exclude_self: Any
+) -> tuple[float, Queries]:
+    """As `plan`, for points and queries that are sound."""
     count = len((points if rows is None else rows).values)
     radii = as_radii(radius, "radius", count, points.device)
     # A plain number needs no wait for the GPU.

@@ -9,6 +9,7 @@ from raggedpc._backends.protocol.knn import Knn
 from raggedpc._backends.protocol.pairs import Pairs, Queries
 from raggedpc._backends.protocol.radius_search import RadiusSearch
 from raggedpc._basics.devices import Array, is_cuda, on_own_device
+from raggedpc._basics.priorities import order_by_priority
 from raggedpc._basics.validation import require_searchable
 from raggedpc._ops.queries import as_neighbors, query_points
 from raggedpc._types.neighbors import Neighbors
@@ -33,6 +34,7 @@ class Structures:
         self.points, self.device, self._is_kept = points, points.device, is_kept
         self._trees: dict[tuple[str, np.dtype[Any]], Any] = {}
         self._grids: dict[tuple[str, np.dtype[Any], float], Any] = {}
+        self._shuffled: tuple[int, Structures, Array] | None = None
 
     def checked_queries(self, queries: Any) -> RaggedArray | None:
         """As `query_points`. It also makes them and the points sound, so a search starts here."""
@@ -61,6 +63,16 @@ class Structures:
             grid = backend.build_index(*self._arrays(dtype), radius, self._is_kept)
             self._grids = grids = dict([*grids.items(), (key, grid)][-_MOST_GRIDS:])
         return grids[key]
+
+    def shuffled(self, seed: int) -> tuple["Structures", Array]:
+        """On the CPU: those of the clouds in order of priority, and the row of each point."""
+        last = self._shuffled
+        if last is None or last[0] != seed:
+            splits = self.points.row_splits
+            order = order_by_priority(splits, seed)
+            points = RaggedArray._trusted(self.points.values.take(order, 0), splits, is_sound=True)
+            self._shuffled = last = seed, Structures(points, is_kept=self._is_kept), order
+        return last[1:]
 
     def as_neighbors(
         self, queries: Queries, pairs: Pairs, with_distances: bool = True

@@ -53,12 +53,23 @@ def channels(pc):
     return namespace(pc.points).stack([value(pc), value(pc)], axis=1)
 
 
+def features(pc):
+    return RaggedArray(
+        namespace(pc.points).concatenate([pc.points, channels(pc)], 1), pc.row_splits
+    )
+
+
 TURN = [[0, -1, 0, 2], [1, 0, 0, 0], [0, 0, 1, 0.5], [0, 0, 0, 1]]
 
 # fmt: off
 OPERATIONS = {
     "RaggedPointCloud.radius_search": near,
     "RaggedPointCloud.radius_search, capped": lambda pc: pc.radius_search(0.15, max_neighbors=4),
+    "RaggedPointCloud.radius_search, first": lambda pc: pc.radius_search(0.15, max_neighbors=4, keep="first"),
+    "RaggedPointCloud.radius_search, random": lambda pc: pc.radius_search(0.15, max_neighbors=4, keep="random", seed=1),
+    "knn": lambda pc: raggedpc.knn(features(pc), 4),
+    "knn, cosine": lambda pc: raggedpc.knn(features(pc), 4, metric="cosine"),
+    "radius_search": lambda pc: raggedpc.radius_search(features(pc), 0.3, return_distances=True),
     "RaggedPointCloud.radius_search, by distance": lambda pc: pc.radius_search(0.15, order="distance", return_distances=True),
     "RaggedPointCloud.iter_radius_search": lambda pc: list(pc.iter_radius_search(0.1, max_pairs=pc.num_points)),
     "RaggedPointCloud.count_neighbors": lambda pc: pc.count_neighbors(0.15),

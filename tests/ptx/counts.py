@@ -40,11 +40,26 @@ def _voxel_picks(position):
     return lambda cloud, *_: cloud.voxel_downsample(0.1, position=position, reduce="picked").points
 
 
+def _among(search, size, **options):
+    """With the features as queries too, which takes the most calls."""
+    return lambda rows: search(rows, size, queries=rows, **options).indices
+
+
+_FIRST, _RANDOM = ({"max_neighbors": 32, "keep": keep} for keep in ("first", "random"))
 CASES = {
     "radius, sweep": Case("sweep", _search(0.3, index_dtype="int32"), 12, 1, 16_890_000),
     "radius, long rows": Case("sweep's start", _search(1.5, index_dtype="int32"), 18, 1),
     "radius, small clouds": Case("small", _search(0.32, index_dtype="int32"), 6, 1),
     "capped radius, small clouds": Case("small", _search(0.2, max_neighbors=32), 6, 1),
+    "first 32, small clouds": Case("small", _search(0.32, **_FIRST), 6, 1),
+    "random 32, small clouds": Case("small", _search(0.32, **_RANDOM), 6, 1),
+    "first 32, wide radius": Case("sweep's start", _search(30, **_FIRST), 28, 1),
+    "random 32, wide radius": Case("sweep's start", _search(30, **_RANDOM), 35, 1),
+    "knn, features": Case("features", _among(raggedpc.knn, 20), 8, 1),
+    "cosine, features": Case("features", _among(raggedpc.knn, 20, metric="cosine"), 8, 1),
+    "random 32, features": Case(
+        "features", _among(raggedpc.radius_search, 1.4, return_distances=True, **_RANDOM), 8, 1
+    ),
     "knn, small clouds": Case("small", lambda pc, *_: pc.knn(16).indices, 6, 1),
     "knn, sweep": Case("sweep", lambda pc, *_: pc.knn(16).indices, 40, 1, 55_350_000),
     "poisson, sweep": Case(
@@ -68,9 +83,11 @@ CASES = {
 
 
 def _inputs(batch):
-    """16 clouds of 384 points, or the first points of a KITTI sweep with 100 cars' boxes."""
+    """Clouds of 384 points or features, or the start of a KITTI sweep with 100 cars' boxes."""
     rng = np.random.default_rng(0)
     small = rng.random((16, 384, 3), np.float32)
+    if batch == "features":
+        return [raggedpc.RaggedArray.from_list(list(rng.random((4, 384, 16), np.float32)))]
     if batch == "small":
         return [raggedpc.RaggedPointCloud.from_list(list(small))]
     points = scans.sweep()[: SWEEP_POINTS[batch], :3]

@@ -55,6 +55,8 @@ def _arguments_from(world, label):
     values = world["values"]
     if label == "Voxels.to_dense":
         values = world["per_voxel"]
+    if label in ("raggedpc.knn", "raggedpc.radius_search"):
+        values = world["features"]
     return {
         **ARGUMENTS,
         **world,
@@ -74,7 +76,14 @@ def _arguments_from(world, label):
 # More calls, for options that take other kernels or more objects. A name stands for its argument.
 OPTIONS = {
     "knn": [{"queries": "queries"}, {"max_distance": 0.2, "exclude_self": True}],
-    "radius_search": [{"queries": "queries", "order": "distance"}, {"max_neighbors": 3}],
+    "radius_search": [
+        {"queries": "queries", "order": "distance"},
+        {"max_neighbors": 3},
+        {"max_neighbors": 3, "keep": "first"},
+        {"max_neighbors": 3, "keep": "random", "exclude_self": True},
+    ],
+    "raggedpc.knn": [{"queries": "features", "metric": "cosine"}],
+    "raggedpc.radius_search": [{"max_neighbors": 3, "keep": "random", "exclude_self": True}],
     "count_neighbors": [{"queries": "queries"}],
     "iter_radius_search": [{"queries": "queries"}],
     "voxel_downsample": [{"position": "nearest"}],
@@ -135,6 +144,7 @@ def make_world(clouds, device, folder):
         "boxes": boxes,
         "box_set": Boxes(boxes, attributes={"velocity": numbers(len(boxes.values), 2)}),
         "ragged": ragged,
+        "features": RaggedArray(numbers(pc.num_points, 4), pc.row_splits),
         "tensor": RaggedTensor.from_row_splits(ragged.values, ragged.row_splits),
         "index": pc.build_index(0.3),
         "neighbors": pc.knn(3),
@@ -204,7 +214,7 @@ def _calls_of(world, label, find, uses):
         if each.default is each.empty and each.kind != each.VAR_KEYWORD
     ]
     assert {*required} <= {*known}, f"give {label} its {required} in {__file__}"
-    for options in INSTEAD.get(name) or [{}, *OPTIONS.get(name, [])]:
+    for options in INSTEAD.get(name) or [{}, *OPTIONS.get(label, OPTIONS.get(name, []))]:
 
         def arguments(world, options=options):
             known = _arguments_from(world, label)

@@ -86,6 +86,10 @@ def test_the_kernels_that_only_some_inputs_take():
     pc.cluster(0.5, min_points=len(points) // 4)  # too many leaves in reach to list
     pc.count_neighbors(np.resize([1e-3, 0.05, 1e30], len(points)))
     pc.knn(300, queries=points[:9])
+    pc.radius_search(0.2, max_neighbors=200, keep="first", return_distances=True)
+    wide = raggedpc.RaggedArray.from_list([points[:3, [0, 1, 2, 0]], points[:, [0, 1, 2, 0]]])
+    raggedpc.knn(wide, 3)
+    raggedpc.radius_search(wide, 0.02)
     for radius in (0.03, 0.5):
         pc.build_index(radius).radius_search(queries=points[:3], metric="L1")
     pc.roi_pool(np.c_[points[:50], np.full((50, 4), 0.2, np.float32)], 9)

@@ -1,9 +1,11 @@
 """Builds the tree of kernels/kdtree.cuh. Nothing here waits for the GPU."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
+from raggedpc._backends import wide_tree
 from raggedpc._backends.cuda.launcher import REALS, WARP_SIZE, Kernel
 from raggedpc._basics.devices import Array, namespace
 
@@ -23,7 +25,7 @@ class Tree(NamedTuple):
     """In the order of the search kernels' first parameters."""
 
     coordinates: Array
-    """(3, N), in the tree's order."""
+    """(D, N), in the tree's order."""
     indices: Array
     """(N,) int32: the batch's row at each position."""
     boxes: Array
@@ -38,20 +40,34 @@ def build_tree(points: Array, row_splits: Array, largest_cloud: int | None = Non
     `largest_cloud` spares idle rounds. No cloud of the batch may have more points than that.
     """
     xp, real, total = namespace(points), points.dtype, len(points)
+    if points.shape[1] > 3:
+        return _wide_tree(points, row_splits)
     lists, segments = _sorted_lists(points, row_splits)
     lists = _cut_into_tiles(points, lists, segments, largest_cloud or total)
     coordinates, indices = xp.empty((3, total), real), xp.empty(total, np.int32)
     _finish_tiles[real](
         points, lists, total, segments, coordinates, indices, threads=total, block_size=_TILE
     )
-    level_sizes = [-(-total // WARP_SIZE ** (level + 1)) for level in range(_TREE_LEVELS)]
-    boxes = xp.empty((6, sum(level_sizes)), real)
-    lowest_indices = xp.empty(sum(level_sizes), np.int32)
-    for level, size in enumerate(level_sizes):
+    sizes = level_sizes(total)
+    boxes = xp.empty((6, sum(sizes)), real)
+    lowest_indices = xp.empty(sum(sizes), np.int32)
+    for level, size in enumerate(sizes):
         _fit_boxes[real](coordinates, indices, total, level, boxes, lowest_indices, warps=size)
         if size == 1:
             break
     return Tree(coordinates, indices, boxes, lowest_indices, total, row_splits)
+
+
+def level_sizes(num_points: int) -> list[int]:
+    return [-(-num_points // WARP_SIZE ** (level + 1)) for level in range(_TREE_LEVELS)]
+
+
+def _wide_tree(points: Array, row_splits: Array) -> Tree:
+    placed = wide_tree.in_tree_order(points, row_splits, WARP_SIZE)
+    levels = itertools.islice(wide_tree.levels(*placed, WARP_SIZE, WARP_SIZE), _TREE_LEVELS)
+    xp = namespace(points)
+    boxes, lowest = (xp.concatenate(parts, axis=1) for parts in zip(*levels, strict=True))
+    return Tree(*placed, xp.ascontiguousarray(boxes), lowest[0], len(points), row_splits)
 
 
 def _sorted_lists(points: Array, row_splits: Array) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ _count_nearest = Kernel("knn.cu", "count_nearest", REALS)
 _fill_nearest = Kernel("knn.cu", "fill_nearest", REALS, INDICES)
 
 
-class _Clouds:
+class Clouds:
     """Small clouds need no tree. If a large one hides among them, the first search builds it."""
 
     def __init__(self, points: Array, row_splits: Array) -> None:
@@ -37,11 +37,11 @@ class _Clouds:
 
 
 def build_tree(points: Array, row_splits: Array) -> Any:
-    return _Clouds(points, row_splits)
+    return Clouds(points, row_splits)
 
 
 def knn(tree: Any, queries: Queries, k: int, index_dtype: np.dtype[Any]) -> Pairs:
-    clouds: _Clouds = tree
+    clouds: Clouds = tree
     real, total = queries.points.dtype, len(queries.points)
     # Without a limit, the rows' lengths follow from the clouds' sizes.
     is_unlimited = not is_cuda(queries.limits) and queries.limits[0] == np.inf

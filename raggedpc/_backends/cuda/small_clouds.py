@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from raggedpc._backends import wide_tree
 from raggedpc._backends.cuda.launcher import INDICES, REALS, Kernel
 from raggedpc._backends.cuda.search import CountedRows, cloud_queries, count_rows
 from raggedpc._backends.protocol.pairs import Pairs, Queries
@@ -16,9 +17,13 @@ _scan_for_first = Kernel("small_clouds.cu", "scan_for_first", REALS, INDICES)
 _scan_for_nearest = Kernel("small_clouds.cu", "scan_for_nearest", REALS, INDICES)
 
 
+def most_scanned(width: int) -> int:
+    return MAX_SCANNED if width == 3 else wide_tree.most_scanned(width)
+
+
 def are_likely(points: Array, row_splits: Array) -> bool:
     """Whether the clouds are small on average, which is all that the host knows."""
-    return len(points) <= MAX_SCANNED * (len(row_splits) - 1)
+    return len(points) <= most_scanned(points.shape[1]) * (len(row_splits) - 1)
 
 
 class Scan:

@@ -1,5 +1,6 @@
-"""Radius search: one pass counts each row, and a second fills it."""
+"""Radius search: one pass counts each row, and a second fills it. Capped rows take one pass."""
 
+import contextlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +21,9 @@ from raggedpc._backends.numba.index.range_walk.walk import (
 from raggedpc._backends.numba.index.scores import L2
 from raggedpc._backends.numba.runtime.compiling import helper, kernel
 from raggedpc._backends.numba.runtime.interrupts import allow_interrupt
+from raggedpc._backends.numba.runtime.threads import for_each, threads_for
 from raggedpc._backends.numba.simd import LANES, STORE_ROOM
-from raggedpc._backends.pairs import allocate_pairs
+from raggedpc._backends.pairs import allocate_pairs, require_room_for_pairs
 from raggedpc._backends.protocol.pairs import Pairs, Queries
 from raggedpc._basics.devices import Array
 
@@ -29,12 +31,22 @@ from raggedpc._basics.devices import Array
 _POINTS_PER_QUERY = 64
 # Reading a row straight after packing it stalls the CPU. This many pairs still fit its L1 cache.
 _PAIRS_AT_ONCE = 2048
+# Capped rows wait in bundles of at most these sizes, until all their lengths are known.
+_BUNDLE_QUERIES, _BUNDLE_PAIRS = 1 << 14, 1 << 18
 
 
 class _Index(NamedTuple):
     points: Array
     row_splits: Array
     grid: BatchGrid | None
+
+
+class _Bundle(NamedTuple):
+    """The rows of some queries, end to end."""
+
+    queries: Array
+    indices: Array
+    scores: Array
 
 
 def build_index(points: Array, row_splits: Array, radius: float, reusable: bool) -> Any:
@@ -58,20 +70,66 @@ def radius_search(
     counts = _counts(walks, queries, record=True)
     pairs = allocate_pairs(counts, index_dtype, dtype if with_scores else None)
     scores = np.empty(0, dtype) if pairs.scores is None else pairs.scores
-    first_self = queries.first_point if queries.exclude_self else None
-    if first_self is not None and rows is not None:
-        first_self = int(rows.searchsorted(first_self))
+    self_offset = _self_offset(queries, rows)
 
     def fill(walk: Walk) -> None:
         room = _PAIRS_AT_ONCE + longest_list(walk) + STORE_ROOM
         row = np.empty(room, np.int32), np.empty(room if with_scores else 0, dtype)
-        self_offset = -len(queries.points) if first_self is None else first_self
         _fill(walk, self_offset, pairs.row_splits, pairs.indices, scores, *row)
 
     walks.run(fill)
     if rows is not None:
         _renumber(pairs.indices, rows)
     return pairs
+
+
+def first_within(
+    index: Any, queries: Queries, cap: int, index_dtype: np.dtype[Any], with_scores: bool
+) -> Pairs:
+    dtype = queries.points.dtype
+    _require_room(index, queries, cap, 4 + index_dtype.itemsize + 2 * with_scores * dtype.itemsize)
+    walks, rows = _walks(index, queries)
+    self_offset, counts = _self_offset(queries, rows), np.empty(len(queries.points), np.int64)
+    bundles: list[_Bundle] = []
+
+    def gather(walk: Walk) -> None:
+        room = _BUNDLE_PAIRS + min(cap, longest_list(walk)) + LANES + STORE_ROOM
+        rest = np.zeros(len(Leaf._fields), np.int64)
+        while True:
+            row = np.empty(room, np.int32), np.empty(room if with_scores else 0, dtype)
+            bundle = _Bundle(np.empty(_BUNDLE_QUERIES, np.int32), *row)
+            taken = _gather_first(walk, rest, cap, self_offset, counts, bundle)
+            bundles.append(bundle._replace(queries=bundle.queries[:taken]))
+            if rest[0] == rest[1]:
+                return
+
+    walks.run(gather, enough=cap + queries.exclude_self)
+    pairs = allocate_pairs(counts, index_dtype, dtype if with_scores else None)
+    output = (
+        pairs.row_splits,
+        pairs.indices,
+        np.empty(0, dtype) if pairs.scores is None else pairs.scores,
+    )
+    for_each(lambda bundle: _unpack(bundle, *output), bundles, threads_for(len(pairs.indices)))
+    if rows is not None:
+        _renumber(pairs.indices, rows)
+    return pairs
+
+
+def _require_room(index: _Index, queries: Queries, cap: int, pair_size: int) -> None:
+    """Counts the pairs only if full rows would not fit."""
+    with contextlib.suppress(MemoryError):
+        require_room_for_pairs(queries.points, len(queries.points) * cap, pair_size)
+        return
+    total = int(np.minimum(count_neighbors(index, queries), cap).sum())
+    require_room_for_pairs(queries.points, total, pair_size)
+
+
+def _self_offset(queries: Queries, rows: Array | None) -> int:
+    """Query q leaves out the walk's point `q + offset`."""
+    if queries.first_point is None or not queries.exclude_self:
+        return -len(queries.points)
+    return queries.first_point if rows is None else int(rows.searchsorted(queries.first_point))
 
 
 def _walks(index: _Index, queries: Queries) -> tuple[Walks, Array | None]:
@@ -141,9 +199,9 @@ def _fill(
         for place in range(leaf.query_start, leaf.query_stop):
             allow_interrupt(leaf.stop - leaf.start + LANES)
             if is_plain:
-                size = _pack_plain(walk, leaf, place, found, size)
+                size = _pack_plain(walk, leaf, place, found, size, None)
             else:
-                size = _pack(walk, leaf, place, self_offset, found, found_scores, size)
+                size = _pack(walk, leaf, place, self_offset, found, found_scores, size, None)
             if size >= _PAIRS_AT_ONCE or place + 1 == leaf.query_stop:
                 queries = walk.queries.rows[first : place + 1]
                 _copy_rows(found, queries, row_splits, indices)
@@ -152,8 +210,49 @@ def _fill(
                 first, size = place + 1, 0
 
 
+@kernel
+def _gather_first(
+    walk: Walk, rest: Array, cap: int, self_offset: int, counts: Array, bundle: _Bundle
+) -> int:
+    """Fill `bundle`, and return its number of queries. Owns the counts of its tile's queries.
+
+    `rest` is the `Leaf` still to do, before and after. It ends without queries when the walk does.
+    """
+    is_plain = walk.metric == L2 and len(bundle.scores) == 0 and self_offset < 0
+    leaf, taken, size = Leaf(rest[0], rest[1], rest[2], rest[3], rest[4]), 0, 0
+    while True:
+        for place in range(leaf.query_start, leaf.query_stop):
+            if taken == _BUNDLE_QUERIES or size > _BUNDLE_PAIRS:
+                rest[0], rest[1], rest[2], rest[3] = place, leaf.query_stop, leaf.start, leaf.stop
+                return taken
+            allow_interrupt(leaf.stop - leaf.start + LANES)
+            full, query = size + cap, walk.queries.rows[place]
+            if is_plain:
+                end = _pack_plain(walk, leaf, place, bundle.indices, size, full)
+            else:
+                end = _pack(
+                    walk, leaf, place, self_offset, bundle.indices, bundle.scores, size, full
+                )
+            bundle.queries[taken], counts[np.uint64(query)] = query, min(end, full) - size
+            taken, size = taken + 1, min(end, full)
+        leaf = next_leaf(walk)
+        if leaf.query_start == leaf.query_stop:
+            rest[0] = rest[1]
+            return taken
+
+
+@kernel
+def _unpack(bundle: _Bundle, row_splits: Array, indices: Array, scores: Array) -> None:
+    """Owns the rows of the bundle's queries."""
+    _copy_rows(bundle.indices, bundle.queries, row_splits, indices)
+    if len(scores):
+        _copy_rows(bundle.scores, bundle.queries, row_splits, scores)
+
+
 @helper
-def _pack_plain(walk: Walk, leaf: Leaf, place: int, found: Array, size: int) -> int:
+def _pack_plain(
+    walk: Walk, leaf: Leaf, place: int, found: Array, size: int, full: int | None
+) -> int:
     point = point_lists.point_at(walk.queries, place)
     limit = limit_at(walk, place)
     for slot in range(leaf.start, leaf.stop, LANES):
@@ -161,6 +260,8 @@ def _pack_plain(walk: Walk, leaf: Leaf, place: int, found: Array, size: int) -> 
         keep = simd.bits(scores <= limit)
         simd.store(found, size, simd.compress(simd.load(walk.candidates.rows, slot), keep))
         size += simd.popcount(keep)
+        if full is not None and size >= full:
+            break
     return size
 
 
@@ -173,6 +274,7 @@ def _pack(
     found: Array,
     found_scores: Array,
     size: int,
+    full: int | None,
 ) -> int:
     query, point = walk.queries.rows[place], point_lists.point_at(walk.queries, place)
     limit = limit_at(walk, place)
@@ -184,6 +286,8 @@ def _pack(
         if len(found_scores):
             simd.store(found_scores, size, simd.compress(scores, keep))
         size += simd.popcount(keep)
+        if full is not None and size >= full:
+            break
     return size
 
 

@@ -18,9 +18,11 @@ LEAF_SIZE = 32
 
 class Tree(NamedTuple):
     points: Array
-    """(N, 3), in the tree's order."""
+    """(N, D), in the tree's order."""
     indices: Array
     """(N,): the batch's row at each position."""
+    positions: Array
+    """(N,): the position of each row."""
     row_splits: Array
     starts: Array
     """Each node's first position."""
@@ -40,6 +42,7 @@ def build_tree(points: Array, row_splits: Array) -> Tree:
     return Tree(
         points,
         indices,
+        np.argsort(indices),
         row_splits,
         starts=np.arange(len(spans)) * spans % spans[0],
         spans=spans,
@@ -53,8 +56,8 @@ def _tree_order(points: Array, row_splits: Array, depth: int) -> Array:
     """From the root down, sort each cloud's share of each node along its longest side."""
     total = len(points)
     order = np.arange(total)
-    ranks = np.empty((3, total), np.int64)
-    for axis in range(3):
+    ranks = np.empty((points.shape[1], total), np.int64)
+    for axis in range(len(ranks)):
         ranks[axis, np.argsort(points[:, axis], kind="stable")] = order
     for level in range(depth, 0, -1):
         splits = np.union1d(row_splits, np.arange(0, total, LEAF_SIZE << level))

@@ -23,26 +23,33 @@ _PAIRS_PER_STEP = 1 << 18
 
 
 def knn(tree: Tree, queries: Queries, k: int, index_dtype: np.dtype[Any]) -> Pairs:
+    return lowest_pairs(tree, queries, k, index_dtype, by_score=True)
+
+
+def lowest_pairs(
+    tree: Tree, queries: Queries, k: int, index_dtype: np.dtype[Any], by_score: bool
+) -> Pairs:
+    """As `knn`. Unless `by_score`, the k lowest indices within the limit."""
     everyone, counts = np.arange(len(queries.points)), count_within(tree, queries, k)
     with np.errstate(over="ignore"):
         pairs = allocate_pairs(counts, index_dtype, tree.points.dtype)
         # Rows of about one length go together, so that work follows the pairs returned.
         spans = np.maximum(1 << np.frexp(counts - 1)[1].astype(np.int64), LEAF_SIZE) * (counts > 0)
         for span in np.unique(spans[counts > 0]).tolist():
-            for rows in _chunks(everyone[spans == span], span):
-                _fill(_Walk(tree, queries, rows), counts[rows], span, pairs)
+            for rows in _chunks(tree, everyone[spans == span], span):
+                _fill(_Walk(tree, queries, rows, by_score), counts[rows], span, pairs)
     return pairs
 
 
 def count_within(tree: Tree, queries: Queries, enough: int) -> Array:
     """How many pairs each query accepts, up to `enough`. A box that lies inside counts whole."""
-    chunks = _chunks(np.arange(len(queries.points)), LEAF_SIZE)
+    chunks = _chunks(tree, np.arange(len(queries.points)), LEAF_SIZE)
     with np.errstate(over="ignore"):
         return np.concatenate([_count(_Walk(tree, queries, rows), enough) for rows in chunks])
 
 
-def _chunks(rows: Array, span: int) -> Iterator[Array]:
-    size = max(_PAIRS_PER_STEP // span, 1)
+def _chunks(tree: Tree, rows: Array, span: int) -> Iterator[Array]:
+    size = max(3 * _PAIRS_PER_STEP // (span * tree.points.shape[1]), 1)
     return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
@@ -53,12 +60,13 @@ def _precedes(scores: Array, indices: Array, other_scores: Array, other_indices:
 class _Walk:
     """Some queries, here called walkers. Each wants only pairs that precede its bound."""
 
-    def __init__(self, tree: Tree, queries: Queries, rows: Array) -> None:
-        self.tree, self.queries, self.rows = tree, queries, rows
+    def __init__(self, tree: Tree, queries: Queries, rows: Array, by_score: bool = True) -> None:
+        self.tree, self.queries, self.rows, self.by_score = tree, queries, rows, by_score
         self.points = queries.points[rows]
         clouds = rows_of(queries.row_splits, rows)
         self.starts, self.stops = tree.row_splits[clouds], tree.row_splits[clouds + 1]
-        self.bound_scores = np.broadcast_to(queries.limits, len(queries.points))[rows]
+        self.limits = np.broadcast_to(queries.limits, len(queries.points))[rows]
+        self.bound_scores = self.limits.copy()
         self.bound_indices = np.full(len(rows), len(tree.points))
 
     def run(self, visit: Callable[[Array, Array], Array]) -> None:
@@ -100,7 +108,12 @@ class _Walk:
         own = (positions >= self.starts[walkers, None]) & (positions < self.stops[walkers, None])
         points = self.tree.points.take(positions, axis=0, mode="clip")
         scores = score(self.queries.metric, points, self.points[walkers, None])
+        scores = self._ranked(scores, self.limits[walkers, None])
         return scores, self.tree.indices.take(positions, mode="clip"), own
+
+    def _ranked(self, scores: Array, limits: Array) -> Array:
+        """Where only indices rank, all scores within the limit tie."""
+        return scores if self.by_score else np.where(scores <= limits, 0, scores)
 
     def _roots(self) -> Array:
         """The smallest node that holds each walker's whole cloud."""
@@ -127,7 +140,8 @@ class _Walk:
 
     def _gaps(self, walkers: Array, nodes: Array) -> Array:
         points, lows, highs = self._boxes(walkers, nodes)
-        return score(self.queries.metric, np.minimum(np.maximum(points, lows), highs), points)
+        gaps = score(self.queries.metric, np.minimum(np.maximum(points, lows), highs), points)
+        return self._ranked(gaps, self.limits[walkers])
 
     def _boxes(self, walkers: Array, nodes: Array) -> tuple[Array, Array, Array]:
         lows, highs = self.tree.lows.take(nodes, axis=0), self.tree.highs.take(nodes, axis=0)
@@ -176,6 +190,9 @@ def _fill(walk: _Walk, counts: Array, span: int, pairs: Pairs) -> None:
         return opened
 
     walk.run(visit)
+    if not walk.by_score:
+        best = walk.tree.positions.take(best_indices, mode="clip")
+        best_scores = score(walk.queries.metric, walk.tree.points[best], walk.points[:, None])
     found = np.arange(width) < counts[:, None]
     slots = (pairs.row_splits[walk.rows, None] + np.arange(width))[found]
     pairs.indices[slots] = best_indices[found]

@@ -8,7 +8,7 @@ import numpy as np
 from raggedpc._backends.cells import cell_sizes
 from raggedpc._backends.numpy.grid import PAIRS_AT_ONCE, Grid
 from raggedpc._backends.numpy.kdtree import build_tree
-from raggedpc._backends.numpy.knn import count_within
+from raggedpc._backends.numpy.knn import count_within, lowest_pairs
 from raggedpc._backends.numpy.scores import score
 from raggedpc._backends.numpy.sort_rows import sort_rows
 from raggedpc._backends.pairs import allocate_pairs
@@ -61,6 +61,13 @@ def radius_search(
         if pairs.scores is not None:
             pairs.scores[slots] = scores
     return sort_rows(pairs, by_score=False) if by_index else pairs
+
+
+def first_within(
+    index: Any, queries: Queries, cap: int, index_dtype: np.dtype[Any], with_scores: bool
+) -> Pairs:
+    tree = build_tree(index.points, index.row_splits)
+    return lowest_pairs(tree, queries, cap, index_dtype, by_score=False)
 
 
 def _accepted_pairs(index: Grid, queries: Queries) -> Iterator[tuple[Array, Array, Array]]:

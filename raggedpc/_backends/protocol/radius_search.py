@@ -28,3 +28,13 @@ class RadiusSearch(Protocol):
         by_index: bool,
     ) -> Pairs:
         """The rows, from `allocate_pairs`: ascending if `by_index`, else in a repeatable order."""
+
+
+class FirstWithin(Protocol):
+    def first_within(
+        self, index: Any, queries: Queries, cap: int, index_dtype: np.dtype[Any], with_scores: bool
+    ) -> Pairs:
+        """The first `cap` of each ascending row, at a cost that does not follow the pairs left out.
+
+        `cap` is from 1 to the number of points. Scores may come unasked.
+        """

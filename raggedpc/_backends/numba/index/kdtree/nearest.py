@@ -1,7 +1,5 @@
 """The nearest points to one query, by a heap. It serves any k, any density and any ties."""
 
-from typing import Any
-
 import numpy as np
 
 from raggedpc._backends.numba import simd
@@ -17,13 +15,10 @@ from raggedpc._backends.numba.index.kdtree.tree import (
 )
 from raggedpc._backends.numba.index.kdtree.walk import Path, depth_first
 from raggedpc._backends.numba.runtime.compiling import helper, subroutine
-from raggedpc._backends.numba.runtime.interrupts import allow_interrupt
 from raggedpc._backends.numba.simd import LANES
+from raggedpc._backends.numba.sorting.by_heap import Heap, precedes, replace_top, sort_heap
 from raggedpc._basics.devices import Array
 from raggedpc._basics.validation import MAX_INT32
-
-_Heap = tuple[Array, Array, int]
-"""Scores, indices, and how many."""
 
 
 @helper
@@ -59,11 +54,7 @@ def walk_nearest(
     for slot in range(size):
         scores[slot], indices[slot] = bound
     _fill_heap(tree, query, (scores, indices, size), 1, path)
-    for last in range(size - 1, 0, -1):
-        allow_interrupt(1)
-        score, index = scores[last], indices[last]
-        scores[last], indices[last] = scores[0], indices[0]
-        _replace_top(scores, indices, last, score, index)
+    sort_heap(scores, indices, size)
 
 
 @helper
@@ -77,7 +68,7 @@ def _first_bound(
         if not query.start <= index < query.stop or index == query.excluded:
             return limit, MAX_INT32
         score = score_at(tree, tree.positions[index], query)
-        if _precedes(worst_score, worst_index, score, index):
+        if precedes(worst_score, worst_index, score, index):
             worst_score, worst_index = score, index
     if worst_score > limit:
         return limit, MAX_INT32
@@ -85,12 +76,7 @@ def _first_bound(
 
 
 @helper
-def _precedes(score: Any, index: Any, other_score: Any, other_index: Any) -> Any:
-    return (score < other_score) | ((score == other_score) & (index < other_index))
-
-
-@helper
-def _admit(tree: Tree, query: Query, heap: _Heap, path: Path, level: int, parent: int) -> int:
+def _admit(tree: Tree, query: Query, heap: Heap, path: Path, level: int, parent: int) -> int:
     group = tree.level_starts[level] + parent
     path.pending[level] = simd.bits(children_of(query, level, parent)[1])
     simd.store(path.nearest, (level, 0), nearest_scores(tree.boxes, group, query))
@@ -98,16 +84,16 @@ def _admit(tree: Tree, query: Query, heap: _Heap, path: Path, level: int, parent
 
 
 @helper
-def _take_best(tree: Tree, heap: _Heap, path: Path, level: int, parent: int) -> int:
+def take_best(tree: Tree, heap: Heap, path: Path, level: int, parent: int) -> int:
     """Take the most promising pending child, or -1 if none may hold a pair before the top one."""
     group, lowest_indices = tree.level_starts[level] + parent, tree.lowest_indices
     score, index = heap[0][0], heap[1][0]
     nearest, lowest = simd.load(path.nearest, (level, 0)), simd.load(lowest_indices, (group, 0))
-    rest = pending = path.pending[level] & simd.bits(_precedes(nearest, lowest, score, index))
+    rest = pending = path.pending[level] & simd.bits(precedes(nearest, lowest, score, index))
     best = -1
     while rest:
         lane = simd.trailing_zeros(rest)
-        if _precedes(path.nearest[level, lane], lowest_indices[group, lane], score, index):
+        if precedes(path.nearest[level, lane], lowest_indices[group, lane], score, index):
             best, score, index = lane, path.nearest[level, lane], lowest_indices[group, lane]
         rest &= rest - 1
     path.pending[level] = pending & ~(1 << max(best, 0))
@@ -115,7 +101,7 @@ def _take_best(tree: Tree, heap: _Heap, path: Path, level: int, parent: int) -> 
 
 
 @helper
-def offer_leaf(tree: Tree, query: Query, heap: _Heap, leaf: int) -> int:
+def offer_leaf(tree: Tree, query: Query, heap: Heap, leaf: int) -> int:
     scores, indices, size = heap
     for position in range(leaf * LEAF_SIZE, (leaf + 1) * LEAF_SIZE, LANES):
         lanes, _, rest = pairs_at(tree, position, query, scores[0])
@@ -123,24 +109,10 @@ def offer_leaf(tree: Tree, query: Query, heap: _Heap, leaf: int) -> int:
         while rest:
             lane = simd.trailing_zeros(rest)
             score, index = scores[size + lane], tree.indices[position + lane]
-            if _precedes(score, index, scores[0], indices[0]):
-                _replace_top(scores, indices, size, score, index)
+            if precedes(score, index, scores[0], indices[0]):
+                replace_top(scores, indices, size, score, index)
             rest &= rest - 1
     return 0
 
 
-@helper
-def _replace_top(scores: Array, indices: Array, size: int, score: float, index: int) -> None:
-    slot = 0
-    while 2 * slot + 1 < size:
-        child = 2 * slot + 1
-        is_lesser = _precedes(scores[child], indices[child], scores[child + 1], indices[child + 1])
-        child += is_lesser & (child + 1 < size)
-        if not _precedes(score, index, scores[child], indices[child]):
-            break
-        scores[slot], indices[slot] = scores[child], indices[child]
-        slot = child
-    scores[slot], indices[slot] = score, index
-
-
-_fill_heap = depth_first(_admit, _take_best, offer_leaf)
+_fill_heap = depth_first(_admit, take_best, offer_leaf)

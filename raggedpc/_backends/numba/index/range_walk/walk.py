@@ -72,6 +72,8 @@ class Walk(NamedTuple):
     metric: int
     leave_out_from: int
     """The shortest list of candidates from which certain neighbours are left out."""
+    enough: int
+    """A list may end after so many certain neighbours."""
     points: Array
     row_splits: Array
     query_points: Array
@@ -100,15 +102,20 @@ class Walks:
         self._tapes: dict[int, Array] = {}
 
     def run(
-        self, visit: Callable[[Walk], Any], only_counts: bool = False, record: bool = False
+        self,
+        visit: Callable[[Walk], Any],
+        only_counts: bool = False,
+        record: bool = False,
+        enough: int = MAX_INT32,
     ) -> None:
         """Call `visit` for each tile, from several threads. Each query is in exactly one leaf.
 
-        With `record`, later runs are quicker. `visit` must then take every leaf.
+        With `record`, later runs are quicker. `visit` must then take every leaf. A leaf's list
+        need hold only the first `enough` neighbours of each query.
         """
 
         def visit_tile(number: int) -> None:
-            walk = self._start(number, only_counts, record)
+            walk = self._start(number, only_counts, record, enough)
             visit(walk)
             if walk.tape[0]:
                 self._tapes[number] = walk.tape
@@ -126,7 +133,7 @@ class Walks:
             return near, near, limit
         return largest_list(tile, queries.points, queries.row_splits), near, limit
 
-    def _start(self, number: int, only_counts: bool, record: bool) -> Walk:
+    def _start(self, number: int, only_counts: bool, record: bool, enough: int) -> Walk:
         tile, queries, dtype = self._tiles[number], self._queries, self._points.dtype
         if number not in self._sizes:
             self._sizes[number] = self._measure(tile)
@@ -145,6 +152,7 @@ class Walks:
             np.empty(len(query_lists.rows) if len(queries.limits) > 1 else 0, dtype),
             self._metric,
             (_CROWD if record else 0) if only_counts else MAX_INT32 + 1,
+            enough,
             self._points,
             self._row_splits[clouds],
             readonly(queries.points),
@@ -305,7 +313,9 @@ def _narrow(
     half = 0.5 * (high[0] - low[0]), 0.5 * (high[1] - low[1]), 0.5 * (high[2] - low[2])
     is_narrow = point_lists.scores_to(metric, half, (0, 0, 0)) <= least
     leave_out = is_narrow and node.stop - node.start >= walk.leave_out_from
+    may_end = is_narrow and node.stop - node.start > 2 * walk.enough
     start = stop = point_lists.next_start(node.stop)
+    missing = walk.enough
     for slot in range(node.start, node.stop, LANES):
         lanes = point_lists.load(lists, slot)
         keep = simd.bits(point_lists.least_scores(metric, lanes, low, high) <= greatest)
@@ -313,6 +323,11 @@ def _narrow(
             certain = simd.bits(point_lists.greatest_scores(metric, lanes, low, high) <= least)
             keep, left_out = keep & ~certain, left_out + simd.popcount(certain)
         stop = point_lists.append(lists, stop, lanes, simd.load(lists.rows, slot), keep)
+        if may_end:
+            farthest = point_lists.greatest_scores(metric, lanes, low, high)
+            missing -= simd.popcount(simd.bits(farthest <= least))
+            if missing <= 0:
+                break
     point_lists.close(lists, stop)
     return Leaf(node.query_start, node.query_stop, start, stop, left_out)
 
