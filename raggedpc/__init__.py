@@ -9,6 +9,7 @@ from raggedpc._cloud.cloud import RaggedPointCloud
 from raggedpc._cloud.radius_index import RadiusIndex
 from raggedpc._ops.wide_search import knn, radius_search
 from raggedpc._types.box_points import BoxPoints
+from raggedpc._types.fits import Planes, Registration
 from raggedpc._types.local_geometry import LocalGeometry
 from raggedpc._types.neighbors import Neighbors
 from raggedpc._types.ragged_array import RaggedArray
@@ -37,9 +38,11 @@ __all__ = [
     "Dataset",
     "LocalGeometry",
     "Neighbors",
+    "Planes",
     "RadiusIndex",
     "RaggedArray",
     "RaggedPointCloud",
+    "Registration",
     "RoiPool",
     "Voxels",
     "get_num_threads",

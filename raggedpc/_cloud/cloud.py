@@ -1,6 +1,7 @@
 """The central type, joined from its themes."""
 
 from raggedpc._cloud.boxes import BoxMethods
+from raggedpc._cloud.fitting import FittingMethods
 from raggedpc._cloud.geometry import GeometryMethods
 from raggedpc._cloud.knn import KnnMethods
 from raggedpc._cloud.poisson_sample import PoissonSampleMethods
@@ -27,6 +28,7 @@ class RaggedPointCloud(
     RegroupingMethods,
     GeometryMethods,
     TerrainMethods,
+    FittingMethods,
     TableMethods,
     ViewingMethods,
 ):

@@ -35,12 +35,12 @@ def transform(
         return moved, None if normals is None else _turn(matrices[:, :3, :3], normals, points)
 
 
-def as_affine(matrix: ArrayLike, points: RaggedArray) -> Array:
+def as_affine(matrix: ArrayLike, points: RaggedArray, name: str = "matrix") -> Array:
     """(1, 4, 4) or (B, 4, 4) float64."""
-    matrices = as_numbers(matrix, "matrix", points.device)
+    matrices = as_numbers(matrix, name, points.device)
     if matrices.shape not in ((4, 4), (len(points), 4, 4)):
         raise ValueError(
-            f"matrix must have shape (4, 4), or ({len(points)}, 4, 4) with one per cloud, got "
+            f"{name} must have shape (4, 4), or ({len(points)}, 4, 4) with one per cloud, got "
             f"{matrices.shape}. A (3, 4) matrix needs a last row of [0, 0, 0, 1]."
         )
     xp, matrices = namespace(matrices), matrices.reshape(-1, 4, 4)
@@ -48,7 +48,7 @@ def as_affine(matrix: ArrayLike, points: RaggedArray) -> Array:
     if any_true(wrong):
         row = to_host(matrices[int(xp.argmax(wrong)) // 4, 3]).tolist()
         raise ValueError(
-            f"matrix must be affine, with a last row of [0, 0, 0, 1], got {row}. If that row "
+            f"{name} must be affine, with a last row of [0, 0, 0, 1], got {row}. If that row "
             "holds the translation, transpose the matrix."
         )
     return matrices

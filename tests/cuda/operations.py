@@ -60,6 +60,7 @@ def features(pc):
 
 
 TURN = [[0, -1, 0, 2], [1, 0, 0, 0], [0, 0, 1, 0.5], [0, 0, 0, 1]]
+NUDGE = [[1, 0, 0, 0.01], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
 
 # fmt: off
 OPERATIONS = {
@@ -112,6 +113,10 @@ OPERATIONS = {
     "RaggedPointCloud.remove_statistical_outliers": lambda pc: pc.remove_statistical_outliers(4, 1.0),
     "RaggedPointCloud.classify_ground": lambda pc: pc.classify_ground(cell=0.05, window=0.15, threshold=0.2, scalar=0),
     "RaggedPointCloud.height_above_ground": lambda pc: pc.height_above_ground(value(pc) < 0.3, max_distance=0.2),
+    "RaggedPointCloud.fit_plane": lambda pc: pc.fit_plane(0.1, iterations=20),
+    "RaggedPointCloud.register": lambda pc: pc.register(pc.transform(NUDGE), 0.1, max_iterations=1),
+    "RaggedPointCloud.register, point to point": lambda pc: pc.register(pc, 0.1, method="point_to_point", initial=NUDGE, max_iterations=1),
+    "Planes.to": lambda pc: pc.fit_plane(0.1, iterations=1).to("cpu").to(pc.device),
     "RaggedPointCloud.bounds": lambda pc: pc.bounds(),
     "RaggedPointCloud.crop": lambda pc: pc.crop([0.2, 0.2, 0.2], [0.9, 0.9, 0.9]),
     "RaggedPointCloud.transform": lambda pc: pc.transform(TURN),

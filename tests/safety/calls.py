@@ -31,7 +31,7 @@ SLOW = ("plot", "show", "write")
 SHAPE = (3, 3, 3)
 
 ARGUMENTS = {
-    **dict.fromkeys(("radius", "voxel_size"), 0.3),
+    **dict.fromkeys(("radius", "voxel_size", "threshold", "max_distance"), 0.3),
     **dict.fromkeys(("k", "num_samples", "min_neighbors", "n"), 3),
     "std_ratio": 1.0,
     "name": "bottom",
@@ -67,6 +67,7 @@ def _arguments_from(world, label):
         "arrays": [world["ragged"]] * 2,
         "batches": [pc, pc],
         "samples": [pc, pc],
+        "target": world["queries"],
         "sets": [world["box_set"]] * 2,
         "mask_or_indices": [2, 0] if owner == "Boxes" else world["indices"],
         "path": world["folder"] / "out.parquet",
@@ -97,6 +98,8 @@ INSTEAD = {
     "local_geometry": [{"k": 4}, {"radius": 0.3}],
     "estimate_normals": [{"k": 4}, {"radius": 0.3}],
     "write": [{"overwrite": True}],
+    "fit_plane": [{"iterations": 11}],
+    "register": [{"max_iterations": 1}],
 }
 SPECIAL = {
     "__repr__": repr,
@@ -152,6 +155,8 @@ def make_world(clouds, device, folder):
         "inside": pc.points_in_boxes(boxes),
         "pool": pc.roi_pool(boxes, 4),
         "geometry": pc.local_geometry(k=4),
+        "planes": pc.fit_plane(0.1, iterations=3),
+        "registration": pc.register(pc, 0.1, max_iterations=0),
         "values": numbers(pc.num_points, 3),
         "per_row": numbers(len(pc)),
         "ground": numbers(pc.num_points) < 0.5,
