@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import click
 
 from raggedpc._cli import options
-from raggedpc._cli.running import run
+from raggedpc._cli.running import each_file, run
 from raggedpc._cli.steps import Pipeline
 
 
@@ -23,4 +24,4 @@ def command(**settings: Any) -> None:
       raggedpc convert "scans/*.las" -o packed --format laz
       raggedpc convert sweeps -o batch.parquet
     """
-    run(Pipeline(), **settings)
+    run(partial(each_file, Pipeline()), **settings)

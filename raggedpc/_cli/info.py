@@ -11,6 +11,7 @@ import numpy as np
 
 from raggedpc._basics import reference_systems
 from raggedpc._basics.errors import USER_ERRORS
+from raggedpc._basics.progress import progress
 from raggedpc._basics.warning_log import recorded_warnings
 from raggedpc._cli import options, report
 from raggedpc._io import expand_paths, read_chunks, summarize
@@ -48,7 +49,7 @@ def command(
     with report.errors_with_flags():
         paths = dict.fromkeys(path.absolute() for path in expand_paths(inputs, storage_options))
     entries = []
-    with report.progress(len(paths)) as bar:
+    with progress(len(paths)) as bar:
         for path in paths:
             entries.append(_entry(path, columns, facts_of))
             bar.update()

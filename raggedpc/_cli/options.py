@@ -82,27 +82,26 @@ storage_options = click.option(
     help="""For URLs: the arguments of their fsspec file system, such as '{"anon": true}'.""",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Report as JSON on standard output.")
-writing = together(
-    inputs,
-    click.option(
-        "-o",
-        "--output",
-        required=True,
-        metavar="PATH",
-        help="A folder, for a file per input, or one file with a format's extension. May be a URL.",
-    ),
-    click.option(
-        "--format",
-        "file_format",
-        type=click.Choice([suffix[1:] for suffix in WRITE_SUFFIXES], case_sensitive=False),
-        help="The format of the files in a folder.  [default: parquet]",
-    ),
-    click.option(
-        "--relative-to",
-        type=PathOrUrl(exists=True, file_okay=False),
-        metavar="FOLDER",
-        help="Keep the inputs' subfolders below this one.",
-    ),
+scratch = click.option(
+    "--scratch",
+    type=PathOrUrl(exists=True, file_okay=False),
+    metavar="FOLDER",
+    help="Where a survey's temporary files go.  [default: the output's folder]",
+)
+
+
+def output(text: str) -> Decorator:
+    return together(
+        inputs, click.option("-o", "--output", required=True, metavar="PATH", help=text)
+    )
+
+
+def file_format(text: str) -> Decorator:
+    choice = click.Choice([suffix[1:] for suffix in WRITE_SUFFIXES], case_sensitive=False)
+    return click.option("--format", "file_format", type=choice, help=text)
+
+
+working = together(
     click.option("--overwrite", is_flag=True, help="Replace outputs that are not up to date."),
     columns,
     click.option(
@@ -116,9 +115,20 @@ writing = together(
         "--workers",
         type=click.IntRange(min=1),
         metavar="N",
-        help="Work on N files at once, in processes on this machine.",
+        help="Work on N files or tiles at once, in processes on this machine.",
     ),
     click.option("--scheduler", metavar="ADDRESS", help="Work on a running Dask cluster."),
     storage_options,
     as_json,
+)
+writing = together(
+    output("A folder, for a file per input, or one file with a format's extension. May be a URL."),
+    file_format("The format of the files in a folder.  [default: parquet]"),
+    click.option(
+        "--relative-to",
+        type=PathOrUrl(exists=True, file_okay=False),
+        metavar="FOLDER",
+        help="Keep the inputs' subfolders below this one.",
+    ),
+    working,
 )

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from typing import Any
 
 import click
 
 from raggedpc._basics.devices import parse_device
 from raggedpc._cli import options
-from raggedpc._cli.running import run
+from raggedpc._cli.running import each_file, run
 from raggedpc._cli.steps import KINDS, Pipeline, Step, parse_step
 
 
 class _StepOption(click.Option):
     def __init__(self, flag: str) -> None:
         kind = KINDS[flag]
-        super().__init__([f"--{flag}"], multiple=True, metavar=kind.usage, help=kind.help)
+        bare: dict[str, Any] = {"is_flag": False, "flag_value": ""} if kind.may_be_bare else {}
+        super().__init__([f"--{flag}"], multiple=True, metavar=kind.usage, help=kind.help, **bare)
         self.flag = flag
 
 
@@ -59,7 +61,22 @@ def _parse(option: _StepOption, text: str, ctx: click.Context) -> Step:
 @click.command("process", cls=_Process)
 @options.writing
 @click.option("--device", default="cpu", metavar="cpu|cuda|cuda:N", help="Where the steps run.")
-def command(steps: list[Step], device: str, **settings: Any) -> None:
+@click.option(
+    "--survey",
+    is_flag=True,
+    help="Treat the inputs as one cloud, so that there are no seams between them. In a folder, "
+    "each keeps its format and its header.",
+)
+@click.option(
+    "--tile-size",
+    type=float,
+    metavar="LENGTH",
+    help="How much of a survey a worker holds at a time.  [default: by its density]",
+)
+@options.scratch
+def command(
+    steps: list[Step], device: str, survey: bool, tile_size: float | None, **settings: Any
+) -> None:
     """Run steps such as cropping, thinning and normals on files.
 
     INPUTS are files, folders, globs or URLs.
@@ -68,6 +85,7 @@ def command(steps: list[Step], device: str, **settings: Any) -> None:
 
     \b
       raggedpc process scans -o thinned --poisson 0.2,seed=1 --normals k=16
+      raggedpc process tiles -o out --survey --poisson 0.5 --ground --height
     """
     if not steps:
         raise click.UsageError("give a step, such as --voxel 0.1, or use `raggedpc convert`")
@@ -78,4 +96,12 @@ def command(steps: list[Step], device: str, **settings: Any) -> None:
             parse_device(device)
         except RuntimeError as error:
             raise click.ClickException(str(error)) from error
-    run(Pipeline(steps, device), **settings)
+    pipeline = Pipeline(steps, device)
+    if survey:
+        from raggedpc._cli.survey import chain_of, run_chain
+
+        run(partial(run_chain, chain_of(pipeline, tile_size)), **settings)
+    elif tile_size is not None or settings["scratch"]:
+        raise click.UsageError("--tile-size and --scratch are for a --survey")
+    else:
+        run(partial(each_file, pipeline), **settings)

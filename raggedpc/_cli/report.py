@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import click
-from tqdm import tqdm
 
 from raggedpc._basics.errors import USER_ERRORS
 from raggedpc._io.storage import Location
@@ -24,7 +23,10 @@ Entry = Mapping[str, Any]
 _WARNINGS_SHOWN = 10
 _LISTED_NAMES = re.compile(r"\b(columns|attributes)=\[((?:'[^']*'|\.\.\.|, )*)\]")
 _FLAGS = (
+    (r", as in raggedpc\.open_dataset\(.*?\)", ""),
     (r"pc\.with_attributes\(name=None\) or read\(attributes=\.\.\.\)", "--attributes"),
+    (r"raggedpc\.open_dataset\(paths, attributes=\.\.\.\)", "--attributes"),
+    (r"\btile_size\b", "--tile-size"),
     (r"\boverwrite=True", "--overwrite"),
     (r"\brelative_to(=| (?=must))", "--relative-to "),
     (r"\b(columns|attributes)(= | (?=must name|has \d|asks for))", r"--\1 "),
@@ -50,11 +52,6 @@ def errors_with_flags() -> Iterator[None]:
     except USER_ERRORS as error:
         lines = with_flags(str(error) or type(error).__name__).split("\n")
         raise click.ClickException("\n".join(map(printable, lines))) from error
-
-
-def progress(total: int) -> tqdm[Any]:
-    """A bar on standard error, if that is a terminal."""
-    return tqdm(total=total, unit="file", disable=None, leave=False, dynamic_ncols=True)
 
 
 def problems(path: Location, error: str | None, warnings: Iterable[str]) -> dict[str, Any]:

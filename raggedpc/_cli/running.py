@@ -1,33 +1,59 @@
-"""A pipeline over many files, for ``convert`` and ``process``."""
+"""What the commands that write files share: their output, their cluster and their report."""
 
 from __future__ import annotations
 
-import functools
 import os
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import click
 
 import raggedpc
+from raggedpc._basics.progress import progress
+from raggedpc._basics.warning_log import recorded_warnings
 from raggedpc._cli import report
 from raggedpc._cli.steps import Pipeline
-from raggedpc._io import READ_SUFFIXES, WRITE_SUFFIXES, Outcome, process_files, process_into_file
+from raggedpc._io import (
+    READ_SUFFIXES,
+    WRITE_SUFFIXES,
+    Dataset,
+    Outcome,
+    process_files,
+    process_into_file,
+)
 from raggedpc._io.storage import Location, PathLike, StorageOptions, Url, as_location
 
 _STATUSES = ("written", "skipped", "failed")
 
 
+@dataclass(frozen=True)
+class Request:
+    dataset: Dataset
+    output: Location
+    is_folder: bool
+    suffix: str | None
+    relative_to: PathLike | None
+    overwrite: bool
+    scratch: Location | None
+    cluster: Callable[[], AbstractContextManager[Any]]
+    """Opens a Dask client, or gives None to work in this process."""
+
+
+class Done(NamedTuple):
+    outcomes: list[Outcome]
+    points_in: int | None = None  # where it is not the sum over the outcomes
+
+
 def run(
-    pipeline: Pipeline,
+    work: Callable[[Request], Done],
     *,
     inputs: Sequence[str],
     output: str,
-    file_format: str | None,
-    relative_to: PathLike | None,
     overwrite: bool,
     columns: list[str] | None,
     attributes: list[str] | None,
@@ -36,6 +62,9 @@ def run(
     scheduler: str | None,
     storage_options: StorageOptions,
     as_json: bool,
+    file_format: str | None = None,
+    relative_to: PathLike | None = None,
+    scratch: PathLike | None = None,
 ) -> None:
     if scheduler == "":
         raise click.UsageError("--scheduler is empty; give an address such as tcp://host:8786")
@@ -45,7 +74,7 @@ def run(
         raise click.UsageError("--output is empty; give . for the current folder")
     with report.errors_with_flags():
         target = as_location(output, storage_options, name="--output")
-        process = _destination(target, output.endswith(("/", os.sep)), file_format, relative_to)
+        is_folder = _is_folder(target, output.endswith(("/", os.sep)), file_format, relative_to)
         dataset = raggedpc.open_dataset(
             inputs,
             columns=columns,
@@ -53,21 +82,22 @@ def run(
             bounds=bounds,
             storage_options=storage_options,
         )
-        with (
-            _executor(workers, scheduler) as executor,
-            report.progress(len({*dataset.paths})) as bar,
-        ):
-            outcomes = process(
-                pipeline,
-                dataset,
-                target,
-                recipe=[str(step) for step in pipeline.steps],
-                overwrite=overwrite,
-                executor=executor,
-                on_outcome=lambda outcome: bar.update(),
-            )
+        request = Request(
+            dataset,
+            target,
+            is_folder,
+            file_format and f".{file_format}",
+            relative_to,
+            overwrite,
+            None if scratch is None else as_location(scratch, storage_options, name="--scratch"),
+            partial(_cluster, workers, scheduler),
+        )
+        with recorded_warnings() as warnings:
+            outcomes, points_in = work(request)
+    if outcomes:  # What concerns a survey as a whole stands with its first file.
+        outcomes[0] = replace(outcomes[0], warnings=(*map(str, warnings), *outcomes[0].warnings))
     totals = {status: sum(each.status == status for each in outcomes) for status in _STATUSES}
-    totals["points_in"] = sum(each.points_in or 0 for each in outcomes)
+    totals["points_in"] = points_in or sum(each.points_in or 0 for each in outcomes)
     totals["points_out"] = sum(each.points_out or 0 for each in outcomes)
     summary = (
         "{written:,} written, {skipped:,} up to date, {failed:,} failed; "
@@ -76,10 +106,32 @@ def run(
     report.finish([_entry(each) for each in outcomes], totals, [summary.format(**totals)], as_json)
 
 
-def _destination(
+def each_file(pipeline: Pipeline, request: Request) -> Done:
+    """Take each input through the steps alone."""
+    process: Any = process_into_file
+    if request.is_folder:
+        suffix = request.suffix or ".parquet"
+        process = partial(process_files, suffix=suffix, relative_to=request.relative_to)
+    with (
+        request.cluster() as client,
+        _executor(client) as executor,
+        progress(len({*request.dataset.paths})) as bar,
+    ):
+        outcomes = process(
+            pipeline,
+            request.dataset,
+            request.output,
+            recipe=[str(step) for step in pipeline.steps],
+            overwrite=request.overwrite,
+            executor=executor,
+            on_outcome=lambda outcome: bar.update(),
+        )
+    return Done(outcomes)
+
+
+def _is_folder(
     output: Location, ends_in_slash: bool, file_format: str | None, relative_to: PathLike | None
-) -> Any:
-    """`process_files` or `process_into_file`, by what `output` names."""
+) -> bool:
     suffix = output.suffix.lower()
     if isinstance(output, Url):
         output.require_write_access()
@@ -92,27 +144,33 @@ def _destination(
             "file, or end it in / for a folder"
         )
     if is_folder or suffix not in WRITE_SUFFIXES:
-        suffix = f".{file_format or 'parquet'}"
-        return functools.partial(process_files, suffix=suffix, relative_to=relative_to)
+        return True
     if relative_to or file_format not in (None, suffix[1:]):
         raise click.UsageError(
             f"--format and --relative-to are for a folder, but --output is the file {output}"
         )
-    return process_into_file
+    return False
 
 
 @contextmanager
-def _executor(workers: int | None, scheduler: str | None) -> Iterator[Executor | None]:
+def _cluster(workers: int | None, scheduler: str | None) -> Iterator[Any]:
     if scheduler is None and workers in (None, 1):
         yield None
         return
     from raggedpc.distributed._cluster import connect
-    from raggedpc.distributed._executor import FileExecutor
 
-    with connect(scheduler, workers=workers) as client, FileExecutor(client) as executor:
+    with connect(scheduler, workers=workers) as client:
         if scheduler is None:
             client.run(_ignore_interrupts)
-        yield executor
+        yield client
+
+
+def _executor(client: Any) -> AbstractContextManager[Executor | None]:
+    if client is None:
+        return nullcontext()
+    from raggedpc.distributed._executor import FileExecutor
+
+    return FileExecutor(client)
 
 
 def _ignore_interrupts() -> None:

@@ -232,17 +232,18 @@ def _with_empty_clouds_conformed(batches: list[RaggedPointCloud]) -> list[Ragged
     ]
 
 
+def attribute_kinds(attributes: Mapping[str, Array]) -> dict[str, tuple[Any, ...]]:
+    """What must agree for two to be joined. Colours of two depths would not share one scale."""
+    return {
+        name: (values.shape[1:], values.dtype if name == "colors" else values.dtype.kind == "U")
+        for name, values in attributes.items()
+    }
+
+
 def check_alike(batches: Sequence[RaggedPointCloud], paths: Sequence[Location]) -> None:
     """Raise unless the batches of these files have attributes that can be joined."""
-
-    def kinds(batch: RaggedPointCloud) -> dict[str, tuple[Any, ...]]:
-        # Colours of two depths would share one array but not one scale.
-        return {
-            name: (values.shape[1:], values.dtype if name == "colors" else values.dtype.kind == "U")
-            for name, values in batch.attributes.items()
-        }
-
-    files = [(path, kinds(batch)) for path, batch in zip(paths, batches, strict=True) if len(batch)]
+    named = zip(paths, batches, strict=True)
+    files = [(path, attribute_kinds(batch.attributes)) for path, batch in named if len(batch)]
     for path, own in files[1:]:
         first_path, first = files[0]
         if own != first:

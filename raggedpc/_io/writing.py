@@ -111,16 +111,27 @@ def stream_writer(
     """
     target = as_location(path)
     with naming(target):
-        module = format_of(target, STREAM_SUFFIXES)
+        format_of(target, STREAM_SUFFIXES)
+    with (
+        atomic_write(target, overwrite=overwrite) as stream,
+        chunks_to(stream, target, bounds) as append,
+    ):
+        yield append
+
+
+@contextmanager
+def chunks_to(
+    stream: BinaryIO, target: Location, bounds: ArrayLike | None
+) -> Iterator[Callable[[RaggedPointCloud], None]]:
+    """As `stream_writer`, for the bytes of `target`, which gives the format and the name."""
     box = None if bounds is None else np.asarray(bounds, np.float64).reshape(2, 3)
-    with atomic_write(target, overwrite=overwrite) as stream:
-        chunks = _ChunkWriter(module.Writer, stream, target, box)
-        try:
-            yield chunks.append
-            chunks.close()
-        except BaseException:
-            chunks.abandon()
-            raise
+    chunks = _ChunkWriter(format_of(target, STREAM_SUFFIXES).Writer, stream, target, box)
+    try:
+        yield chunks.append
+        chunks.close()
+    except BaseException:
+        chunks.abandon()
+        raise
 
 
 class _ChunkWriter:

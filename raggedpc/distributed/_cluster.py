@@ -1,14 +1,12 @@
-"""Reaching a Dask cluster, and running tasks on it."""
+"""Reaching a Dask cluster, and a call as it travels there."""
 
 from __future__ import annotations
 
-import itertools
 import logging
 import os
 import pickle
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
@@ -17,19 +15,15 @@ from raggedpc._basics.errors import require
 from raggedpc._basics.settings import cpu_backend, get_num_threads, use_backend
 from raggedpc._basics.validation import as_integer
 from raggedpc._basics.warning_log import recorded_warnings
-from raggedpc._io.scan import warn
 
 Function = Callable[[RaggedPointCloud], RaggedPointCloud]
 Result = TypeVar("Result")
-OnDone = Callable[[int], None]
 
 _LOOPBACK = "127.0.0.1"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # With this, glibc maps fresh pages for every large array, which doubles the cost of a tile. It is
 # meant for workers that hold data between tasks, and these hold none.
 _TRIM_SETTING = "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_"
-# How many large results may wait for the caller, who takes them one at a time.
-_RESULTS_AHEAD = 4
 _SECONDS_BETWEEN_CHECKS = 1.0
 
 
@@ -138,78 +132,6 @@ def _environment_restored() -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
-
-
-class Workers:
-    """Runs calls on a cluster, and gives their results, errors and warnings to the caller.
-
-    Dask runs a call again if its worker dies, so a call must be safe to repeat. `on_done` gets the
-    position of each call whose result has arrived, and whose inputs are no longer needed.
-    """
-
-    def __init__(self, client: Any) -> None:
-        self._client = client
-        self._warned: set[str] = set()
-
-    @property
-    def count(self) -> int:
-        """How many calls can run at once."""
-        return max(sum(self._client.nthreads().values()), 1)
-
-    def run(
-        self, stage: str, calls: Iterable[Callable[[], Result]], on_done: OnDone | None = None
-    ) -> list[Result]:
-        """The small results of all calls, in order. The first error stops the rest."""
-        futures = {future: position for position, future in enumerate(self._submit(stage, calls))}
-        results = {}
-        with self._releasing(futures):
-            for future in require("distributed", "dask").as_completed(
-                futures, loop=self._client.loop
-            ):
-                results[futures[future]] = self._take(future, futures[future], on_done)
-        return [results[position] for position in range(len(results))]
-
-    def stream(
-        self, stage: str, calls: Iterable[Callable[[], Result]], on_done: OnDone | None = None
-    ) -> Iterator[Result]:
-        """The large results of all calls, in order, with only a few in memory at once."""
-        futures: deque[Any] = deque()
-        waiting = iter(calls)
-        with self._releasing(futures):
-            for position in itertools.count():
-                more = itertools.islice(waiting, _RESULTS_AHEAD - len(futures))
-                futures.extend(self._submit(stage, more))
-                if not futures:
-                    return
-                yield self._take(futures.popleft(), position, on_done)
-
-    def _submit(self, stage: str, calls: Iterable[Callable[[], Any]]) -> list[Any]:
-        tasks = [Task(call) for call in calls]
-        key = f"raggedpc-{stage}"
-        return list(self._client.map(Task.run_with_warnings, tasks, key=key, pure=False))
-
-    def _take(self, future: Any, position: int, on_done: OnDone | None) -> Any:
-        result, warnings = future.result()
-        future.release()  # Or Dask would run the call again if the worker with its result died.
-        for warning in warnings:
-            if str(warning) not in self._warned:
-                self._warned.add(str(warning))
-                warn(warning)
-        if on_done is not None:
-            on_done(position)
-        return result
-
-    @contextmanager
-    def _releasing(self, futures: Iterable[Any]) -> Iterator[None]:
-        """Let no task outlive the block, though a traceback may keep its future alive."""
-        try:
-            yield
-        except require("distributed", "dask").KilledWorker as error:
-            error.add_note("If the workers ran out of memory, give a smaller tile_size.")
-            raise
-        finally:
-            for future in futures:
-                future.release()
 
 
 class Task(Generic[Result]):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from raggedpc._basics.progress import progress
 from raggedpc._io import Dataset, Outcome, process_files
 from raggedpc._io.paths import Paths
 from raggedpc._io.scan import warn
@@ -18,7 +19,7 @@ _FAILURES_NAMED = 10
 
 
 class FailedFilesError(RuntimeError):
-    """Some files of `map_clouds` failed, and all the others are finished.
+    """Some files of `map_clouds` or `map_tiles` failed, and all the others are finished.
 
     Attributes
     ----------
@@ -105,9 +106,12 @@ def map_clouds(
     folder = as_location(output, storage_options, name="output")
     if relative_to is not None:
         relative_to = as_location(relative_to, name="relative_to")
-    if not isinstance(recipe, str | None):
-        raise TypeError(f"recipe must be a string that names what function does, got {recipe!r}")
-    with connect(client) as connected, FileExecutor(connected) as executor:
+    check_recipe(recipe)
+    with (
+        connect(client) as connected,
+        FileExecutor(connected) as executor,
+        progress(len({*dataset.paths})) as bar,
+    ):
         outcomes = process_files(
             function,
             dataset,
@@ -117,14 +121,21 @@ def map_clouds(
             relative_to=relative_to,
             overwrite=overwrite,
             executor=executor,
+            on_outcome=lambda outcome: bar.update(),
         )
+    return outputs_of(outcomes)
+
+
+def check_recipe(recipe: Any) -> None:
+    if not isinstance(recipe, str | None):
+        raise TypeError(f"recipe must be a string that names what function does, got {recipe!r}")
+
+
+def outputs_of(outcomes: Sequence[Outcome]) -> list[Location]:
+    """Repeat the files' warnings, and raise for those that failed."""
     for outcome in outcomes:
         for message in outcome.warnings:
             warn(message)
-    return _outputs(outcomes)
-
-
-def _outputs(outcomes: Sequence[Outcome]) -> list[Location]:
     outputs = [outcome.output for outcome in outcomes if outcome.status != "failed"]
     failed = [outcome for outcome in outcomes if outcome.status == "failed"]
     if failed:

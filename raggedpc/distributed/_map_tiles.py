@@ -2,35 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import os
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from raggedpc import RaggedPointCloud
-from raggedpc._basics.strings import fixed_widths
-from raggedpc._basics.validation import as_number
-from raggedpc._io import Dataset
+from raggedpc._basics.validation import as_flag, as_number
+from raggedpc._io import WRITE_SUFFIXES, Dataset, sources_of
+from raggedpc._io.bulk.into_folder import plan_folder
 from raggedpc._io.paths import Paths
-from raggedpc._io.scan import Array, Scan, join
-from raggedpc._io.storage import Location, PathLike, StorageOptions
-from raggedpc.distributed._cluster import Function, Workers, check_function, connect
-from raggedpc.distributed._output import Output
-from raggedpc.distributed._rows import (
-    as_cloud,
-    as_rows,
-    bounds_of,
-    cast,
-    form_of,
-    one_point_like,
-    union,
-)
-from raggedpc.distributed._scratch import Piece, PieceWriter, discarding, read_each, scratch_folder
-from raggedpc.distributed._shuffle import collect, fill_tiles, read_all, to_blocks
-from raggedpc.distributed._survey import INDEX, Survey, as_dataset, load
-from raggedpc.distributed._tiling import Squares, Tile, check_tile_size, reach_of
+from raggedpc._io.storage import PathLike, StorageOptions, as_location
+from raggedpc.distributed._chain import Chain
+from raggedpc.distributed._cluster import Function, check_function, connect
+from raggedpc.distributed._halo_stage import HaloStage
+from raggedpc.distributed._map_clouds import check_recipe, outputs_of
+from raggedpc.distributed._output import Output, as_scratch
+from raggedpc.distributed._survey import as_dataset
+from raggedpc.distributed._tiling import check_tile_size
 
 
 def map_tiles(
@@ -38,14 +25,17 @@ def map_tiles(
     paths: Paths | Dataset,
     output: PathLike,
     *,
-    tile_size: float,
+    tile_size: float | None = None,
     halo: float,
     client: Any = None,
     overwrite: bool = False,
     scratch: PathLike | None = None,
+    suffix: str | None = None,
+    relative_to: PathLike | None = None,
+    recipe: str | None = None,
     storage_options: StorageOptions = None,
-) -> Location:
-    """Apply a function to a survey tile by tile, and write the results as one cloud.
+) -> Any:
+    """Apply a function to a survey tile by tile, and write one file, or one for each input.
 
     The survey is the points of all the files, end to end. If what `function` does with a point
     depends only on the points within `halo` of it, the output is what one call on the whole
@@ -60,10 +50,13 @@ def map_tiles(
     paths : path, URL, glob, folder, a list of these, or Dataset
         Use `open_dataset` to name columns or to pick attributes.
     output : path or URL
-        One file, which appears whole or not at all. .parquet, .las and .laz are written as a
-        stream; any other format must fit in the caller's memory.
-    tile_size : float
-        The side of a tile in x and y. A worker holds one tile with its halo at a time.
+        One file, or a folder: one that exists, ends in "/" or comes with `suffix`. In a folder each
+        point goes to a file with the name, header and other attributes of its input. A file appears
+        whole or not at all. .parquet, .las and .laz are written as a stream; any other format must
+        fit in memory.
+    tile_size : float, optional
+        The side of square tiles in x and y. By default tiles follow the density, and hold up to
+        about a million points each. A worker holds one tile with its halo at a time.
     halo : float
         How far beyond its tile `function` sees, at least 0.
     client : dask.distributed.Client or str, optional
@@ -72,20 +65,31 @@ def map_tiles(
         Whether to replace an output that exists.
     scratch : path or URL, optional
         A folder for temporary files that all workers can reach. By default the output's.
+    suffix : str, optional
+        The format of the files in a folder. By default each input's own.
+    relative_to : path, optional
+        In a folder, keep each input's subfolders below this one. By default only its name counts.
+    recipe : str, optional
+        Your name for what `function` does, such as "clean v2". With the same recipe and inputs, a
+        later call goes on where a killed one stopped, and skips a folder's finished files.
     storage_options : dict, optional
         As for `read`, and used for every URL. A Dataset keeps its own.
 
     Returns
     -------
-    Path
-        The output. For a URL, an object that prints as it and that `read` takes.
+    Path, or list of Path
+        The output, or a folder's in the order of the inputs. For a URL, an object that prints
+        as it and that `read` takes.
 
     Raises
     ------
     FileExistsError
-        If `output` exists and `overwrite` is False, before any work.
+        Before any work, if an output exists that may neither be skipped nor replaced.
     ValueError
-        If a file is damaged, or the files differ in their attributes or CRS.
+        If a file is damaged, or the files differ in their CRS or, for one output, in their
+        attributes.
+    FailedFilesError
+        At the end, if some files of a folder could not be written.
 
     Examples
     --------
@@ -93,125 +97,36 @@ def map_tiles(
 
         raggedpc.distributed.map_tiles(
             lambda tile: tile.remove_radius_outliers(1.0, 4),
-            "survey/*.laz", "clean.laz", tile_size=250, halo=1.0,
+            "survey/*.laz", "clean/", halo=1.0, recipe="outliers 1, 4",
         )
     """
     check_function(function)
-    tile_size = as_number(tile_size, "tile_size", sign="positive")
+    check_recipe(recipe)
     halo = as_number(halo, "halo", sign="non-negative")
-    check_tile_size(tile_size, halo, "halo")
+    if tile_size is not None:
+        tile_size = as_number(tile_size, "tile_size", sign="positive")
+        check_tile_size(tile_size, halo, "halo")
     dataset = as_dataset(paths, storage_options)
-    target = Output(output, overwrite, scratch, storage_options)
-    with scratch_folder(target.scratch) as folder, connect(client) as connected:
-        workers = Workers(connected)
-        survey = load(dataset, workers, folder)
-        if INDEX in survey.form.attributes:
+    # With too small a halo, the result depends on the tiles.
+    steps = None if recipe is None else [recipe, halo, tile_size]
+    chain = Chain([HaloStage("", [(function, halo)])], tile_size, steps)
+    target, cluster = as_location(output, storage_options, name="output"), partial(connect, client)
+    has_slash = isinstance(output, str) and output.endswith(("/", os.sep))
+    if target.suffix.lower() in WRITE_SUFFIXES and not has_slash:
+        if suffix is not None or relative_to is not None:
             raise ValueError(
-                f"the files have an attribute {INDEX!r}, a name that map_tiles needs; rename it, "
-                "or leave it out with raggedpc.open_dataset(paths, attributes=...)"
+                f"suffix and relative_to are for a folder, but output is the file {target}; leave "
+                "them out, or end it in /"
             )
-        tiling = Squares(tile_size, reach_of(halo, survey.form.points.dtype))
-        tiles = fill_tiles(survey, tiling, workers, folder, attributes=True)
-        job = _Job(function, survey.form, survey.starts, tiling.reach, folder)
-        # An empty survey is one empty tile, so that the output has the function's attributes.
-        tiles = tiles or {Tile(): []}
-        calls = (partial(job.apply, tile, pieces) for tile, pieces in tiles.items())
-        results = workers.run("tile", calls, discarding(tiles.values()))
-        form = _output_form(results, survey)
-        blocks = [pieces for _, pieces in sorted(collect(r.pieces for r in results).items())]
-        merges = (partial(_merge, form, pieces) for pieces in blocks)
-        merged = workers.stream("merge", merges, discarding(blocks))
-        return target.write(form, merged, union(result.bounds for result in results))
-
-
-@dataclass(frozen=True)
-class _Result:
-    pieces: dict[int, Piece]
-    form: Scan
-    bounds: Array | None
-
-
-@dataclass(frozen=True)
-class _Job:
-    function: Function
-    form: Scan
-    starts: Array
-    reach: float
-    folder: Location
-
-    def apply(self, tile: Tile, pieces: Sequence[Piece]) -> _Result:
-        """Call the function, and store what it makes of the tile's own points."""
-        no_rows = replace(self.form, attributes={**self.form.attributes, INDEX: self.starts[:0]})
-        given = as_cloud(read_all(pieces) if pieces else no_rows, self.form)
-        # Before the call, since a function may write into its input.
-        indices, owned = given.attributes[INDEX].copy(), tile.owns(given.points)
-        try:
-            result = _checked(self.function(given))
-            sources = self._sources(result, given, indices)
-        except Exception as error:
-            (west, south, _), (east, north, _) = tile
-            error.add_note(f"In the tile with x from {west} to {east}, y from {south} to {north}.")
-            raise
-        kept = np.flatnonzero(owned[sources])
-        kept = kept[np.argsort(sources[kept], kind="stable")]
-        attributes = fixed_widths(result.attributes)
-        rows = Scan(result.points, {**attributes, INDEX: indices[sources]}).take(kept)
-        with PieceWriter(self.folder) as scratch:
-            stored = to_blocks(rows, self.starts, scratch)
-        form = replace(_without_index(form_of(rows)), metadata=result.metadata[0])
-        return _Result(stored, form, bounds_of(rows))
-
-    def _sources(self, result: RaggedPointCloud, given: RaggedPointCloud, indices: Array) -> Array:
-        """For each point of the result, the row of the input that it stands for."""
-        if result.num_points == 0:
-            return np.arange(0)
-        if given.num_points == 0:
-            raise ValueError("function returned points for a survey that has none")
-        if INDEX not in result.attributes:
-            nearest = given.knn(1, queries=result.points, max_distance=self.reach or None)
-            if len(nearest.indices) < result.num_points:
-                raise ValueError(
-                    f"function returned points without the attribute {INDEX!r}, and farther than "
-                    "halo from any that it was given; keep the attribute, as with_points does"
-                )
-            return np.asarray(nearest.indices)
-        claimed = result.attributes[INDEX]
-        if claimed.ndim == 1 and claimed.dtype.kind in "iu":
-            sources = np.searchsorted(indices, claimed).clip(max=len(indices) - 1)
-            if (indices[sources] == claimed).all():
-                return np.asarray(sources)
+        file = Output(target, overwrite, scratch, storage_options)
+        return chain.into_file(sources_of(dataset), file, cluster).output
+    if not (has_slash or suffix is not None or target.is_dir()):
         raise ValueError(
-            f"function must not change the values of the attribute {INDEX!r}: each point that it "
-            "returns needs that of a point that it was given"
+            f"output must be a file that ends in one of {', '.join(WRITE_SUFFIXES)}, or a folder "
+            f"that ends in /, got {str(target)!r}"
         )
-
-
-def _checked(result: Any) -> RaggedPointCloud:
-    if not isinstance(result, RaggedPointCloud):
-        raise TypeError(
-            f"function must return a RaggedPointCloud, got {type(result).__name__}; to store an "
-            "array, return tile.with_attributes(name=array)"
-        )
-    if len(result) != 1:
-        raise ValueError(f"function must return a batch of one cloud, got {len(result)} clouds")
-    return result.to("cpu")
-
-
-def _output_form(results: Sequence[_Result], survey: Survey) -> Scan:
-    """A tile that gave no points has no say in the attributes or the metadata."""
-    forms = [result.form for result in results if result.pieces] or [results[0].form]
-    try:
-        joined = RaggedPointCloud.concatenate(map(one_point_like, forms))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"function must give all tiles like attributes, but: {error}") from None
-    return replace(form_of(as_rows(joined)), metadata=forms[0].metadata or survey.form.metadata)
-
-
-def _merge(form: Scan, pieces: Sequence[Piece]) -> Scan:
-    rows = join([cast(part, form) for part in read_each(pieces)])
-    order = np.argsort(rows.attributes[INDEX], kind="stable")
-    return Scan(rows.points, {name: rows.attributes[name] for name in form.attributes}).take(order)
-
-
-def _without_index(rows: Scan) -> Scan:
-    return Scan(rows.points, {name: a for name, a in rows.attributes.items() if name != INDEX})
+    base = None if relative_to is None else as_location(relative_to, name="relative_to")
+    folder, jobs = plan_folder(dataset, target, suffix, base)
+    place = None if scratch is None else as_scratch(scratch, storage_options)
+    overwrite = as_flag(overwrite, "overwrite")
+    return outputs_of(chain.into_folder(jobs, folder, place, overwrite, cluster))

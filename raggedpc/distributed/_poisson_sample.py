@@ -8,7 +8,6 @@ every round makes progress. Once the rest would fit in a tile, one task finishes
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,32 +15,30 @@ from typing import Any
 
 import numpy as np
 
-from raggedpc._basics.priorities import as_seed, default_priorities
+from raggedpc._basics.priorities import as_seed, default_priorities, sortable_bits
 from raggedpc._basics.validation import as_number
-from raggedpc._io import Dataset
+from raggedpc._io import Dataset, sources_of
 from raggedpc._io.paths import Paths
 from raggedpc._io.scan import Array, Scan
 from raggedpc._io.storage import Location, PathLike, StorageOptions
-from raggedpc.distributed._cluster import Workers, connect
+from raggedpc.distributed._blocks import (
+    INDEX,
+    FileBlock,
+    Part,
+    Survey,
+    collect,
+    count_of,
+    gathered,
+    store_part,
+)
+from raggedpc.distributed._cluster import connect
 from raggedpc.distributed._output import Output
 from raggedpc.distributed._poisson_in_tile import covered, decide
 from raggedpc.distributed._scratch import Piece, PieceWriter, discarding, scratch_folder
-from raggedpc.distributed._shuffle import (
-    Share,
-    collect,
-    fill_tiles,
-    occupied,
-    read_all,
-    to_blocks,
-    to_tiles,
-)
-from raggedpc.distributed._survey import INDEX, Block, Survey, as_dataset, load
-from raggedpc.distributed._tiling import Balanced, Squares, Tile, Tiling, check_tile_size, reach_of
-
-# A tile of this many points takes a few hundred megabytes, and dwarfs the cost of its task.
-_MOST_TILE_POINTS = 1_000_000
-# To occupy all workers, tiles shrink down to this.
-_LEAST_TILE_POINTS = 100_000
+from raggedpc.distributed._shuffle import Share, Site, fill_tiles, occupied, read_all, to_tiles
+from raggedpc.distributed._survey import as_dataset, load
+from raggedpc.distributed._tiling import Tile, Tiling, check_tile_size, reach_of
+from raggedpc.distributed._workers import Workers
 
 
 def poisson_sample(
@@ -104,82 +101,97 @@ def poisson_sample(
     dataset = as_dataset(paths, storage_options)
     target = Output(output, overwrite, scratch, storage_options)
     with scratch_folder(target.scratch) as folder, connect(client) as connected:
-        workers = Workers(connected)
-        survey = load(dataset, workers, folder)
-        tiling = _tiling(survey, radius, tile_size, workers.count)
-        tiles = fill_tiles(survey, tiling, workers, folder, attributes=False)
-        job = _Job(radius, seed, tiling, survey.starts, folder)
-        kept = sorted(collect(_rounds(job, tiles, workers)).items())
-        calls = (partial(_pick, survey.blocks[block], pieces) for block, pieces in kept)
-        return target.write(survey.form, workers.stream("pick", calls), survey.bounds)
+        site = Site(Workers(connected), folder, tile_size)
+        survey = load(sources_of(dataset), site.workers, folder)
+        # The attributes wait in their blocks, and only those of the samples are picked.
+        parts = PoissonStage("", radius, seed).samples(survey, site, attributes=False)
+        kept = collect(part.pieces for part in parts)
+        calls = (
+            partial(_pick, block, kept[block.home])
+            for block in survey.blocks
+            if isinstance(block, FileBlock) and block.home in kept
+        )
+        return target.write(survey.form, site.workers.stream("pick", calls), survey.bounds)
 
 
-def _tiling(survey: Survey, radius: float, tile_size: float | None, workers: int) -> Tiling:
-    reach = reach_of(radius, survey.form.points.dtype)
-    if tile_size is not None:
-        return Squares(tile_size, reach)
-    fewest = math.ceil(survey.num_points / _MOST_TILE_POINTS)
-    busy = min(2 * workers, survey.num_points // _LEAST_TILE_POINTS)
-    return Balanced(survey.sample, max(fewest, busy), reach)
+@dataclass(frozen=True)
+class PoissonStage:
+    name: str
+    radius: float
+    seed: int = 0
+    priority: str | None = None  # an attribute
+
+    def run(self, survey: Survey, site: Site) -> Survey:
+        parts = self.samples(survey, site, attributes=True)
+        return gathered(parts, survey, [block.home for block in survey.blocks])
+
+    def samples(self, survey: Survey, site: Site, *, attributes: bool) -> list[Part]:
+        reach = reach_of(self.radius, survey.form.points.dtype)
+        tiling = site.tiling(survey, reach, any_height=False)
+        tiles = fill_tiles(survey, tiling, site, attributes=attributes)
+        return list(_rounds(_Job(self, tiling, survey.starts, site.folder), tiles, site.workers))
+
+    def priorities(self, rows: Scan) -> Array:
+        """For rows in the survey's order: numbers that all differ, and rank them as it does."""
+        if self.priority is None:
+            return np.asarray(default_priorities(rows.attributes[INDEX], self.seed))
+        values = rows.attributes[self.priority]
+        if values.dtype.kind == "f" and np.isnan(values).any():
+            raise ValueError(f"priority {self.priority!r} is NaN for some points; replace it")
+        ranks = np.empty(len(rows), np.int64)
+        ranks[np.argsort(~sortable_bits(values), kind="stable")] = np.arange(len(rows), 0, -1)
+        return ranks
 
 
 @dataclass(frozen=True)
 class _Report:
     """What a tile says after a round."""
 
-    kept: dict[int, Piece]  # by block, for the output
+    kept: Part
     kept_nearby: dict[Tile, Piece]  # for the other tiles
     undecided: dict[Tile, Share]  # for itself and the other tiles
 
 
 @dataclass(frozen=True)
 class _Job:
-    radius: float
-    seed: int
+    stage: PoissonStage
     tiling: Tiling
     starts: Array
     folder: Location
 
     def play(self, tile: Tile, undecided: Sequence[Piece], kept_nearby: Sequence[Piece]) -> _Report:
-        rows = _each_once(read_all(undecided))
+        rows, radius = _each_once(read_all(undecided)), self.stage.radius
         if kept_nearby:
-            beaten = covered(rows.points, read_all(kept_nearby).points, self.radius)
+            beaten = covered(rows.points, read_all(kept_nearby).points, radius)
             rows = rows.take(np.flatnonzero(~beaten))
-        priorities = default_priorities(rows.attributes[INDEX], self.seed)
-        masks = decide(rows.points, priorities, tile.owns(rows.points), self.radius)
+        priorities = self.stage.priorities(rows)
+        masks = decide(rows.points, priorities, tile.owns(rows.points), radius)
         kept, left = (rows.take(np.flatnonzero(mask)) for mask in masks)
-        with PieceWriter(self.folder) as lasting:
-            by_block = to_blocks(kept, self.starts, lasting)
+        lasting = store_part(kept, self.starts, self.folder)
         with PieceWriter(self.folder) as scratch:
             nearby = {
                 other: scratch.add(kept.take(members))
                 for other, members in self.tiling.members(kept.points)
                 if other != tile
             }
-            return _Report(by_block, nearby, to_tiles(left, self.tiling, scratch))
+            return _Report(lasting, nearby, to_tiles(left, self.tiling, scratch))
 
 
-def _rounds(
-    job: _Job, undecided: dict[Tile, list[Piece]], workers: Workers
-) -> Iterator[dict[int, Piece]]:
-    """The kept points by block, as each tile finds them."""
-    room = max(map(_count, undecided.values()), default=0)
+def _rounds(job: _Job, undecided: dict[Tile, list[Piece]], workers: Workers) -> Iterator[Part]:
+    """The kept points, as each tile finds them."""
+    room = max(map(count_of, undecided.values()), default=0)
     nearby: dict[Tile, list[Piece]] = {}
     while undecided:
         turns = [(tile, pieces, nearby.get(tile, [])) for tile, pieces in undecided.items()]
         all_left = [piece for _, pieces, _ in turns for piece in pieces]
         all_nearby = [piece for _, _, pieces in turns for piece in pieces]
-        if _count(all_left) + _count(all_nearby) <= room:
+        if count_of(all_left) + count_of(all_nearby) <= room:
             turns = [(Tile(), all_left, all_nearby)]
         on_done = discarding([*left, *kept] for _, left, kept in turns)
         reports = workers.run("round", (partial(job.play, *turn) for turn in turns), on_done)
         yield from (report.kept for report in reports)
         undecided = occupied(report.undecided for report in reports)
         nearby = collect(report.kept_nearby for report in reports)
-
-
-def _count(pieces: Sequence[Piece]) -> int:
-    return sum(piece.count for piece in pieces)
 
 
 def _each_once(rows: Scan) -> Scan:
@@ -190,7 +202,7 @@ def _each_once(rows: Scan) -> Scan:
     return rows.take(np.unique(indices, return_index=True)[1])
 
 
-def _pick(block: Block, kept: Sequence[Piece]) -> Scan:
+def _pick(block: FileBlock, kept: Sequence[Piece]) -> Scan:
     samples = _each_once(read_all(kept))
     rows = samples.attributes[INDEX] - block.start
     attributes = {name: data.take(rows, axis=0) for name, data in block.read_attributes().items()}

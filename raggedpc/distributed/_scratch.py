@@ -6,17 +6,18 @@ anyone that name. So a task that is cut short or runs twice does no harm.
 
 from __future__ import annotations
 
+import io
 import math
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from raggedpc._io.bulk.staging import require_visible, staging_in
+from raggedpc._io.bulk.staging import INTERRUPTIONS, require_visible, staging_in
 from raggedpc._io.scan import Scan
 from raggedpc._io.storage import Location, Url, map_overlapped, new_file, open_range
 
@@ -24,20 +25,28 @@ _POINTS = "points"  # no attribute can have this name
 
 
 @contextmanager
-def scratch_folder(parent: Location) -> Iterator[Location]:
-    """A new hidden folder in `parent`, removed when the block ends or else by a later run."""
-    with staging_in(parent.absolute()) as staging:
+def scratch_folder(parent: Location, key: str | None = None) -> Iterator[Location]:
+    """A hidden folder in `parent`, removed when the block ends or else by a later run.
+
+    With a `key`, it is the one that an interrupted run with that key has left, if there is one.
+    """
+    with staging_in(parent.absolute(), key) as staging:
         if isinstance(staging, Url):
             yield staging
             return
         folder = staging / "scratch"
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
+        is_kept = False
         try:
             yield folder
+        except INTERRUPTIONS:
+            is_kept = key is not None
+            raise
         finally:
             # After an error tasks may still run. Under another name, they cannot add files to it.
-            with suppress(OSError):
-                folder.rename(staging / "closed")
+            if not is_kept:
+                with suppress(OSError):
+                    folder.rename(staging / "closed")
 
 
 class Column(NamedTuple):
@@ -55,11 +64,15 @@ class Piece:
     count: int
     columns: tuple[Column, ...]
 
-    def read(self) -> Scan:
+    def read(self, names: Container[str] | None = None) -> Scan:
+        """The points, with all attributes or those of these names."""
         arrays = {}
         sizes = [self.count * math.prod(shape) * dtype.itemsize for _, dtype, shape in self.columns]
         with open_range(self.path, self.offset, sum(sizes)) as stream:
             for (name, dtype, shape), size in zip(self.columns, sizes, strict=True):
+                if name != _POINTS and names is not None and name not in names:
+                    stream.seek(size, io.SEEK_CUR)
+                    continue
                 data = np.empty(size, np.uint8)
                 if stream.readinto(data.data) != size:
                     raise OSError(f"the scratch file {self.path} is cut short")
@@ -75,6 +88,7 @@ class PieceWriter:
         self._path = folder / uuid.uuid4().hex
         self._closing = ExitStack()
         self._stream: BinaryIO | None = None
+        self._columns: tuple[Column, ...] = ()
 
     def __enter__(self) -> PieceWriter:
         return self
@@ -90,7 +104,9 @@ class PieceWriter:
         for values in arrays.values():
             self._stream.write(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
         columns = tuple(Column(name, a.dtype, a.shape[1:]) for name, a in arrays.items())
-        return Piece(self._path, offset, len(rows), columns)
+        if columns != self._columns:  # Pieces share them, as the caller may hold millions.
+            self._columns = columns
+        return Piece(self._path, offset, len(rows), self._columns)
 
 
 def read_each(pieces: Sequence[Piece]) -> list[Scan]:

@@ -1,23 +1,45 @@
-"""Moving points from the survey's blocks to its tiles, and back."""
+"""Moving points from the survey's blocks to its tiles."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-import numpy as np
-
-from raggedpc._io.scan import Array, Scan, join
+from raggedpc._io.scan import Scan, join
 from raggedpc._io.storage import Location
-from raggedpc.distributed._cluster import Workers
+from raggedpc.distributed._blocks import INDEX, Block, Survey, collect, indices_of, with_attribute
 from raggedpc.distributed._scratch import Piece, PieceWriter, discarding, read_each
-from raggedpc.distributed._survey import INDEX, Block, Survey
-from raggedpc.distributed._tiling import Tile, Tiling
+from raggedpc.distributed._tiling import Balanced, Squares, Tile, Tiling
+from raggedpc.distributed._workers import Workers
 
-Key = TypeVar("Key")
-Value = TypeVar("Value")
+# A tile of this many points takes a few hundred megabytes, and dwarfs the cost of its task.
+_MOST_TILE_POINTS = 1_000_000
+# To occupy all workers, tiles shrink down to this.
+_LEAST_TILE_POINTS = 100_000
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where the stages of a run work: who runs tasks, the scratch folder, and the user's tiles."""
+
+    workers: Workers
+    folder: Location
+    tile_size: float | None = None
+
+    def num_tiles(self, survey: Survey) -> int:
+        busy = min(2 * self.workers.count, survey.num_points // _LEAST_TILE_POINTS)
+        return max(math.ceil(survey.num_points / _MOST_TILE_POINTS), busy)
+
+    def tiling(self, survey: Survey, reach: float, *, any_height: bool) -> Tiling:
+        if self.tile_size is not None:
+            return Squares(self.tile_size, reach)
+        if not any_height:
+            return Balanced(survey.sample, self.num_tiles(survey), reach)
+        crowd = 1.5 * _MOST_TILE_POINTS * len(survey.sample) / max(survey.num_points, 1)
+        return Balanced(survey.sample * [1, 1, 0], self.num_tiles(survey), reach, crowd)
 
 
 class Share(NamedTuple):
@@ -28,19 +50,19 @@ class Share(NamedTuple):
 
 
 def fill_tiles(
-    survey: Survey, tiling: Tiling, workers: Workers, folder: Location, *, attributes: bool
+    survey: Survey, tiling: Tiling, site: Site, *, attributes: bool
 ) -> dict[Tile, list[Piece]]:
     """Each tile's points and halo in the survey's order, with their indices as an attribute."""
-    split = partial(_split_block, tiling, folder, attributes)
+    split = partial(_split_block, tiling, site.folder, attributes)
     calls = (partial(split, block) for block in survey.blocks)
-    inputs = ([b.points, b.attributes] if attributes else [b.points] for b in survey.blocks)
-    return occupied(workers.run("split", calls, discarding(inputs)))
+    inputs = (block.used_up(attributes=attributes) for block in survey.blocks)
+    return occupied(site.workers.run("split", calls, discarding(inputs)))
 
 
 def to_tiles(rows: Scan, tiling: Tiling, scratch: PieceWriter) -> dict[Tile, Share]:
     shares = {}
     for tile, members in tiling.members(rows.points):
-        part = rows.take(members)
+        part = rows if len(members) == len(rows) else rows.take(members)
         shares[tile] = Share(scratch.add(part), bool(tile.owns(part.points).any()))
     return shares
 
@@ -54,21 +76,6 @@ def occupied(shares: Iterable[Mapping[Tile, Share]]) -> dict[Tile, list[Piece]]:
     }
 
 
-def to_blocks(rows: Scan, starts: Array, scratch: PieceWriter) -> dict[int, Piece]:
-    """Rows with ascending indices, by the number of the block that they belong in."""
-    splits = np.append(np.searchsorted(rows.attributes[INDEX], starts), len(rows))
-    blocks = np.flatnonzero(np.diff(splits)).tolist()
-    return {block: scratch.add(rows[splits[block] : splits[block + 1]]) for block in blocks}
-
-
-def collect(mappings: Iterable[Mapping[Key, Value]]) -> dict[Key, list[Value]]:
-    collected = defaultdict(list)
-    for mapping in mappings:
-        for key, value in mapping.items():
-            collected[key].append(value)
-    return dict(collected)
-
-
 def read_all(pieces: Sequence[Piece]) -> Scan:
     return join(read_each(pieces))
 
@@ -76,7 +83,6 @@ def read_all(pieces: Sequence[Piece]) -> Scan:
 def _split_block(
     tiling: Tiling, folder: Location, attributes: bool, block: Block
 ) -> dict[Tile, Share]:
-    indices = np.arange(block.start, block.start + block.points.count, dtype=np.int64)
-    carried = block.read_attributes() if attributes else {}
+    rows = with_attribute(block.read(attributes=attributes), INDEX, indices_of(block))
     with PieceWriter(folder) as scratch:
-        return to_tiles(Scan(block.read_points(), {**carried, INDEX: indices}), tiling, scratch)
+        return to_tiles(rows, tiling, scratch)

@@ -21,6 +21,8 @@ _MOST_TILES_ALONG = 2.0**50
 _WIDEST_HALO = 4
 # A balanced tile is not cut if it spans fewer halos than this: its halves would be mostly halo.
 _NARROWEST_CUT = 4
+# Or than this, if it is so crowded that memory counts for more than time.
+_NARROWEST_CROWDED_CUT = 1.5
 
 
 class Tile(NamedTuple):
@@ -43,6 +45,12 @@ class Tile(NamedTuple):
             if high < math.inf:
                 inside &= values < np.float64(high)
         return inside
+
+    def reaches(self, points: Array, reach: float) -> Array:
+        """Which points are in it or in its halo."""
+        low = [side - reach for side in self.low]
+        high = [math.nextafter(side + reach, math.inf) for side in self.high]
+        return Tile((low[0], low[1], low[2]), (high[0], high[1], high[2])).owns(points)
 
 
 class Tiling(Protocol):
@@ -115,8 +123,11 @@ class _Cut(NamedTuple):
 class Balanced:
     """Boxes with about equal shares of the points, however dense or far apart those are."""
 
-    def __init__(self, sample: Array, num_tiles: int, reach: float) -> None:
-        self._reach = reach
+    def __init__(
+        self, sample: Array, num_tiles: int, reach: float, crowd: float = math.inf
+    ) -> None:
+        """A tile with more than `crowd` points of the sample is crowded."""
+        self._reach, self._crowd = reach, crowd
         self._root = self._divide(Tile(), sample.astype(np.float64), num_tiles)
 
     def members(self, points: Array) -> Iterator[tuple[Tile, Array]]:
@@ -139,7 +150,8 @@ class Balanced:
         share = num_tiles // 2 / num_tiles
         low, planes, high = np.quantile(sample, [0.1, share, 0.9], axis=0, method="lower")
         axis = int(np.argmax(high / 2 - low / 2))
-        if float(high[axis]) - float(low[axis]) < _NARROWEST_CUT * self._reach:
+        narrowest = _NARROWEST_CROWDED_CUT if len(sample) > self._crowd else _NARROWEST_CUT
+        if float(high[axis]) - float(low[axis]) < narrowest * self._reach:
             return tile
         plane = float(planes[axis])
         if plane == low[axis]:  # Many points share this coordinate, and must not all go above.

@@ -15,6 +15,19 @@ pytestmark = needs_io_extra
 
 TURN = [[0, -1, 0, 5], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
 CALLS = {
+    "--features k=4": lambda pc: pc.with_attributes(
+        **{
+            name: getattr(pc.local_geometry(k=4), name)
+            for name in ("linearity", "planarity", "sphericity", "verticality")
+        }
+    ),
+    "--ground --height max_distance=900": lambda pc: pc.with_attributes(
+        classification=pc.classify_ground() + np.uint8(1),
+        height=pc.height_above_ground(pc.classify_ground(), max_distance=900),
+    ),
+    "--ground cell=40,window=200": lambda pc: pc.with_attributes(
+        classification=pc.classify_ground(cell=40, window=200) + np.uint8(1)
+    ),
     "--crop -50,-inf,0,50,inf,90": lambda pc: pc.crop([-50, -np.inf, 0], [50, np.inf, 90]),
     "--transform 0,-1,0,5,1,0,0,0,0,0,1,0": lambda pc: pc.transform(TURN),
     "--voxel 90": lambda pc: pc.voxel_downsample(90),
@@ -46,7 +59,7 @@ CALLS = {
 def test_every_flag_is_tested_and_has_help():
     text = invoke("process --help").stdout
     for flag in KINDS:
-        assert any(line.startswith(f"--{flag}") for line in CALLS)
+        assert any(f"--{flag}" in line for line in CALLS)
         assert f"--{flag} " in text.partition("Steps:")[2].partition("Options:")[0]
 
 
@@ -84,6 +97,19 @@ def test_every_device_gives_the_same_files(backend):
         ("--radius-outliers 0,5,3", "it takes RADIUS,MIN_NEIGHBORS"),
         ("--normals 16", "it takes k=K|radius=R"),
         ("--normals viewpoint=0,0,0", "radius"),
+        ("--ground more_scans", "takes nothing or cell=, slope=, window=, threshold=, scalar="),
+        ("--ground cell=0", "cell must be"),
+        ("--height max_distance=-1", "max_distance must be"),
+        ("--random 1 --tile-size 9", "are for a --survey"),
+        ("--survey --normals k=8", "--normals cannot be part of a --survey: the k nearest"),
+        ("--survey --features k=8", "as in k=16,radius=2"),
+        ("--survey --farthest 8", "use --poisson"),
+        ("--survey --random 8", "use --poisson"),
+        ("--survey --cluster 1", "a cluster may reach any distance"),
+        ("--survey --statistical-outliers 8,2", "use --radius-outliers"),
+        ("--survey --poisson 0.1,relative=true", "give a length"),
+        ("--survey --ground --tile-size 9", "--tile-size must be at least the halo / 4"),
+        ("--survey --voxel 1 --tile-size nan", "--tile-size must be finite"),
         ("--random 1 --device gpu", "cpu, cuda or cuda:N"),
     ],
 )

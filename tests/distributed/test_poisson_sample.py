@@ -4,8 +4,8 @@ import pytest
 import raggedpc
 from raggedpc import RaggedPointCloud
 from raggedpc._basics.priorities import default_priorities
-from raggedpc.distributed import _poisson_sample, poisson_sample
-from raggedpc.distributed._cluster import Workers
+from raggedpc.distributed import _shuffle, poisson_sample
+from raggedpc.distributed._workers import Workers
 from tests import scans
 from tests.distributed.support import (
     as_one_cloud,
@@ -70,7 +70,7 @@ def test_points_exactly_a_radius_apart_on_the_borders_are_all_kept(client, tmp_p
 
 
 def test_default_tiles_follow_the_density(client, tmp_path, rounds, monkeypatch):
-    monkeypatch.setattr(_poisson_sample, "_MOST_TILE_POINTS", 10_000)
+    monkeypatch.setattr(_shuffle, "_MOST_TILE_POINTS", 10_000)
     pc = terrain(60_000, side=4)
     points = pc.points**3
     points[17] = 1e12

@@ -4,6 +4,7 @@ import pytest
 
 import raggedpc
 from raggedpc.distributed import FailedFilesError, map_clouds, map_tiles, poisson_sample
+from raggedpc.distributed._journal import Journal
 from tests import object_store
 from tests.distributed.support import assert_holds, in_files, names_in, terrain
 from tests.object_store import assert_no_credentials
@@ -72,3 +73,31 @@ def test_map_clouds_from_bucket_to_bucket(bucket, options, tmp_path):
         map_clouds(lambda pc: pc, inputs, f"{bucket.url}/out", **options)
     assert_no_credentials(repr([raised.value, raised.value.__notes__]))
     assert_holds(raised.value.outputs, terrain(9))
+
+
+def test_a_survey_from_bucket_to_bucket_goes_on_after_ctrl_c(
+    bucket, options, tmp_path, monkeypatch
+):
+    survey, add = terrain(300), Journal.add
+    inputs = bucket.put(in_files(survey, tmp_path / "in", cuts=[0.5]))
+    options = options | {"halo": 0.5, "tile_size": 99, "recipe": "count"}
+
+    def interrupted(self, name, answer):
+        add(self, name, answer)
+        if "tile" in name:
+            raise KeyboardInterrupt
+
+    with raggedpc.use_backend("numpy"):
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Journal, "add", interrupted)
+            map_tiles(counted, inputs, f"{bucket.url}/out/", **options)
+        answers = [key for key in bucket.keys("out") if key.endswith(".answer")]
+        assert answers
+        for key in answers:
+            assert_no_credentials(str(bucket.files.cat(f"{bucket.url}/out/{key}")))
+        bucket.server.requests.clear()
+        outputs = map_tiles(counted, inputs, f"{bucket.url}/out/", **options)
+        assert not any(verb == "GET" and "/in/0" in path for verb, path in bucket.server.requests)
+        expected = counted(survey)
+    assert_holds(outputs, expected.split_by(expected.attributes["row"] >= 150))
+    assert len(bucket.keys("out")) == 4  # the outputs and their records

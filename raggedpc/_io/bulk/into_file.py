@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from raggedpc._io.bulk.into_folder import Listener, complete
@@ -66,7 +67,8 @@ def process_into_file(
         parts = target.with_name(f".{target.name}.parts")
         named = zip(sources, _part_names(sources), strict=True)
         jobs = [Job(source, parts / name) for source, name in named]
-        outcomes = complete(function, jobs, parts, recipe, True, executor, on_outcome)
+        run = partial(running, function, executor=executor)
+        outcomes = complete(run, jobs, parts, recipe, True, on_outcome)
         try:
             _join(
                 [each for each in outcomes if each.status != "failed"], target, staging, overwrite

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 from raggedpc._basics.validation import as_choice, as_flag
@@ -18,6 +20,8 @@ from raggedpc._io.paths import Paths
 from raggedpc._io.storage import Location, PathLike, Url, as_location, exists, map_overlapped
 
 Listener = Callable[[Outcome], object]
+Runner = Callable[[Sequence[Job], Location], AbstractContextManager[Iterator[tuple[Job, Staged]]]]
+"""Given jobs and a staging folder, as `running`: each job with its result."""
 
 # A refusal lists this many outputs.
 _OUTPUTS_NAMED = 3
@@ -54,26 +58,42 @@ def process_files(
     on_outcome : callable, optional
         Called with each outcome as soon as it is known, maybe on another thread.
     """
+    folder, jobs = plan_folder(
+        inputs, output, as_choice(suffix, "suffix", WRITE_SUFFIXES), relative_to
+    )
+    run = partial(running, function, executor=executor)
+    return complete(run, jobs, folder, recipe, as_flag(overwrite, "overwrite"), on_outcome)
+
+
+def plan_folder(
+    inputs: Dataset | Paths, output: PathLike, suffix: str | None, relative_to: PathLike | None
+) -> tuple[Location, list[Job]]:
+    """The folder, and a job for each input. Without a suffix, each keeps its format."""
+    folder = as_folder(output)
+    base = None if relative_to is None else as_location(relative_to)
+    if suffix is not None:
+        as_choice(suffix, "suffix", WRITE_SUFFIXES)
+    jobs = jobs_in_folder(distinct(sources_of(inputs)), folder, suffix, base)
+    for each in {job.output.suffix for job in jobs}:
+        require_writer(each)
+    return folder, jobs
+
+
+def as_folder(output: PathLike) -> Location:
     folder = as_location(output).absolute()
     if isinstance(folder, Url):
         folder.require_write_access()
     if exists(folder) and not folder.is_dir():
         raise NotADirectoryError(f"{folder} is a file; the output must be a folder")
-    base = None if relative_to is None else as_location(relative_to)
-    suffix = as_choice(suffix, "suffix", WRITE_SUFFIXES)
-    require_writer(suffix)
-    jobs = jobs_in_folder(distinct(sources_of(inputs)), folder, suffix, base)
-    overwrite = as_flag(overwrite, "overwrite")
-    return complete(function, jobs, folder, recipe, overwrite, executor, on_outcome)
+    return folder
 
 
 def complete(
-    function: Function,
+    run: Runner,
     jobs: Sequence[Job],
     folder: Location,
     recipe: Any,
     overwrite: bool,
-    executor: Executor | None,
     on_outcome: Listener | None,
 ) -> list[Outcome]:
     """Run the jobs whose outputs, all within `folder`, are not up to date."""
@@ -112,7 +132,7 @@ def complete(
             settle(job, state)
     pending = [job for job in jobs if job not in outcomes]
     folder.mkdir(parents=True, exist_ok=True)
-    with staging_in(folder) as staging, running(function, pending, staging, executor) as results:
+    with staging_in(folder) as staging, run(pending, staging) as results:
         map_overlapped(finish, results, [folder])
     return [outcomes[job] for job in jobs]
 

@@ -72,28 +72,38 @@ def require_writer(suffix: str) -> None:
         write_to(io.BytesIO(), Path(f"probe{suffix}"), point)
 
 
+def staged_name(staging: Location) -> Location:
+    return staging / f"{uuid.uuid4().hex}.partial"
+
+
 def stage(pc: RaggedPointCloud, output: Location, staging: Location) -> Location:
     """Write what `output` is to hold under a new name in `staging`."""
-    staged = staging / f"{uuid.uuid4().hex}.partial"
+    staged = staged_name(staging)
     with new_file(staged, output) as stream:
         write_to(stream, output, pc)
     return staged
 
 
 def run_job(function: Function, job: Job, staging: Location) -> Staged:
+    def work() -> tuple[Location, int, int]:
+        clouds = read_sources([(job.source, None)])
+        result = function(clouds)
+        if not isinstance(result, RaggedPointCloud):
+            raise TypeError(f"function must return a RaggedPointCloud, got {type(result).__name__}")
+        return stage(result, job.output, staging), clouds.num_points, result.num_points
+
+    return attempt(job, staging, work)
+
+
+def attempt(job: Job, staging: Location, work: Callable[[], tuple[Location, int, int]]) -> Staged:
+    """`work` stages the job's output, and gives its name and the counts of points in and out."""
     try:
         require_visible(staging)
         with recorded_warnings() as warnings:
-            clouds = read_sources([(job.source, None)])
-            result = function(clouds)
-            if not isinstance(result, RaggedPointCloud):
-                raise TypeError(
-                    f"function must return a RaggedPointCloud, got {type(result).__name__}"
-                )
-            staged = stage(result, job.output, staging)
+            staged, points_in, points_out = work()
     except Exception as error:
         return failure(job, error), None
-    counts = (clouds.num_points, result.num_points)
+    counts = (points_in, points_out)
     messages = tuple(map(str, warnings))
     return Outcome(job.source.path, job.output, "written", *counts, warnings=messages), staged
 

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 
 from raggedpc._io.bulk.jobs import Job
 from raggedpc._io.file_per_cloud import file_key
+from raggedpc._io.formats import WRITE_SUFFIXES
 from raggedpc._io.scan import Source
 from raggedpc._io.storage import Location, Url, common_folder, name_below
 
@@ -23,11 +24,12 @@ def distinct(sources: Iterable[Source]) -> list[Source]:
 
 
 def jobs_in_folder(
-    sources: Sequence[Source], folder: Location, suffix: str, relative_to: Location | None
+    sources: Sequence[Source], folder: Location, suffix: str | None, relative_to: Location | None
 ) -> list[Job]:
     jobs: dict[str, Job] = {}
     for source in sources:
-        job = Job(source, folder / _with_suffix(_name(source.path, relative_to), suffix))
+        name = _with_suffix(_name(source.path, relative_to), suffix or own_suffix(source.path))
+        job = Job(source, folder / name)
         if (rival := jobs.setdefault(file_key(str(job.output)), job)) is not job:
             remedy = "rename one, or send them to different folders"
             shared = common_folder([each.path for each in sources])
@@ -43,6 +45,11 @@ def jobs_in_folder(
             )
     refuse_inputs_as_outputs(sources, [job.output for job in jobs.values()])
     return list(jobs.values())
+
+
+def own_suffix(path: Location) -> str:
+    """That of the file's format, or Parquet's if it is only read."""
+    return path.suffix if path.suffix.lower() in WRITE_SUFFIXES else ".parquet"
 
 
 def refuse_inputs_as_outputs(sources: Iterable[Source], outputs: Iterable[Location]) -> None:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from raggedpc._io.bulk.jobs import Job, Outcome
-from raggedpc._io.storage import Location, Url, name_below, publish, whole_file
+from raggedpc._io.scan import Source
+from raggedpc._io.storage import Location, Url, map_overlapped, name_below, publish, whole_file
 
 FOLDER = ".raggedpc"
 VERSION = 1
@@ -91,7 +94,7 @@ class ResumeRecord:
         if stored["input"] != origin["input"]:
             return f"was made before {job.source.path} changed"
         if origin["recipe"] is None or stored["recipe"] != origin["recipe"]:
-            return "was made with other steps"
+            return _why_other(stored["recipe"], origin["recipe"])
         if any(stored[choice] != origin[choice] for choice in ("columns", "attributes")):
             return "was made with other columns or attributes"
         if stored.get("bounds") != origin["bounds"]:
@@ -100,6 +103,24 @@ class ResumeRecord:
         return Outcome(
             job.source.path, job.output, "skipped", *counts, warnings=(*stored["warnings"],)
         )
+
+
+def survey_recipe(steps: Any, sources: Sequence[Source]) -> dict[str, Any] | None:
+    """The recipe of an output that depends on all these inputs, and on their order."""
+    if steps is None:
+        return None
+    paths = [source.path for source in sources]
+    stamps = map_overlapped(lambda path: (str(path.resolve()), _stamp(path)), paths, paths)
+    return {"steps": steps, "survey": hashlib.sha256(json.dumps(stamps).encode()).hexdigest()}
+
+
+def _why_other(stored: Any, wanted: Any) -> str:
+    is_survey = [isinstance(each, dict) and "survey" in each for each in (stored, wanted)]
+    if all(is_survey) and stored["steps"] == wanted["steps"]:
+        return "was made before another file of the survey was changed, added or left out"
+    if is_survey == [False, True]:
+        return "was made from its file alone, and not as part of a survey"
+    return "was made with other steps"
 
 
 def _is_recorded(output: Stamp, stored: dict[str, Any]) -> bool:
