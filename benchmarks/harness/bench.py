@@ -12,7 +12,7 @@ from typing import Any
 import raggedpc
 from benchmarks.harness import hostile, memory, model, workloads
 from benchmarks.harness.peers import Peer, WrongAnswerError
-from benchmarks.harness.records import Record, version_of
+from benchmarks.harness.records import Record
 from benchmarks.harness.timing import Timer, wait_until_idle
 from benchmarks.harness.workloads import MissingDataError, Workload
 
@@ -84,7 +84,7 @@ class Bench:
             times: dict[str, float] = {}
             for peer, taken in [*((peer, first) for peer, _, first in entries), *again]:
                 times[peer.name] = min(taken, times.get(peer.name, taken))
-            versions = {peer.module.split(".")[0]: version_of(peer.module) for peer, *_ in entries}
+            versions = {peer.module.split(".")[0]: peer.version() for peer, *_ in entries}
             ratio = min(times.values()) / seconds if times else None
             details = {"ours": seconds, "peers": times, "target": target, "versions": versions}
             self.report(Record("speed", self.operation, case, ratio, floor, details))

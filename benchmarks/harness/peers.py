@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from benchmarks.harness.records import version_of
+
 
 class WrongAnswerError(Exception):
     """An answer failed its check, so its time means nothing."""
@@ -42,6 +44,9 @@ class Peer:
         elif package.__name__ == "torch":
             package.set_num_threads(threads)
         return module
+
+    def version(self) -> str:
+        return version_of(self.module)
 
 
 def over_clouds(function: Callable[[Any], Any], clouds: Sequence[Any], threads: int) -> list[Any]:

@@ -6,7 +6,7 @@ import gc
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 _MAX_REPEATS = 200
 _ROUNDS = 3  # contenders take turns, so that a slow spell of the machine hits them all
@@ -24,6 +24,14 @@ def wait_until_idle() -> None:
             return
 
 
+class SelfTimed(NamedTuple):
+    """What a call returns if its work was done, and timed, in another process."""
+
+    result: Any
+    wall_seconds: float
+    cpu_seconds: float
+
+
 @dataclass(frozen=True)
 class Timer:
     """Times calls on `clock`, and spends about `budget` seconds on each."""
@@ -37,9 +45,13 @@ class Timer:
         try:
             start = self.clock()
             result = call()
-            return self.clock() - start, result
+            seconds = self.clock() - start
         finally:
             gc.enable()
+        if isinstance(result, SelfTimed):
+            is_cpu_time = self.clock is time.process_time
+            return result.cpu_seconds if is_cpu_time else result.wall_seconds, result.result
+        return seconds, result
 
     def race(self, calls: Sequence[Callable[[], Any]]) -> list[float]:
         """Return the best time of each call. One that overruns its budget is not repeated."""
