@@ -14,6 +14,7 @@ from raggedpc._backends.protocol.knn import Knn
 from raggedpc._backends.protocol.local_geometry import LocalShapes
 from raggedpc._backends.protocol.poisson_sample import FusedPoissonSample, PoissonSample
 from raggedpc._backends.protocol.radius_search import FirstWithin, RadiusSearch
+from raggedpc._backends.protocol.raster import Raster
 from raggedpc._backends.protocol.reduce_rows import ReduceRows
 from raggedpc._backends.protocol.sort_rows import SortRows
 from raggedpc._backends.protocol.trilinear import Trilinear
@@ -28,6 +29,7 @@ class Everywhere(NamedTuple):
     knn: Knn
     local_geometry: LocalShapes
     radius_search: RadiusSearch
+    raster: Raster
     reduce_rows: ReduceRows
     sort_rows: SortRows
     trilinear: Trilinear
@@ -63,6 +65,7 @@ if TYPE_CHECKING:
             local_geometry,
             poisson_sample,
             radius_search,
+            raster,
             reduce_rows,
             sort_rows,
             trilinear,
@@ -77,6 +80,7 @@ if TYPE_CHECKING:
             knn,
             local_geometry,
             radius_search,
+            raster,
             reduce_rows,
             sort_rows,
             trilinear,
@@ -94,6 +98,7 @@ if TYPE_CHECKING:
             local_geometry,
             poisson_sample,
             radius_search,
+            raster,
             reduce_rows,
             sort_rows,
             trilinear,
@@ -108,6 +113,7 @@ if TYPE_CHECKING:
             knn,
             local_geometry,
             radius_search,
+            raster,
             reduce_rows,
             sort_rows,
             trilinear,
@@ -125,6 +131,7 @@ if TYPE_CHECKING:
             local_geometry,
             poisson_sample,
             radius_search,
+            raster,
             reduce_rows,
             sort_rows,
             trilinear,
@@ -139,6 +146,7 @@ if TYPE_CHECKING:
             knn,
             local_geometry,
             radius_search,
+            raster,
             reduce_rows,
             sort_rows,
             trilinear,

@@ -12,7 +12,7 @@ from raggedpc._basics.devices import Array, namespace
 from raggedpc._basics.row_splits import spread
 
 # Every two columns double the size of cloud from which a walk beats a scan.
-SCANNED_BASE = 2048
+SCANNED_BASE = 1024
 _RANK_BITS = 32
 
 

@@ -91,13 +91,22 @@ def first_within(
     walks, rows = _walks(index, queries)
     self_offset, counts = _self_offset(queries, rows), np.empty(len(queries.points), np.int64)
     bundles: list[_Bundle] = []
+    room = _BUNDLE_PAIRS + cap + LANES + STORE_ROOM
+    # A large block gets huge pages. Small ones would cost more to map than to fill.
+    per_block = min(1 + len(counts) * min(cap, 32) // (4 * room), 32)
+    spare: list[tuple[Array, Array]] = []
+
+    def new_bundle() -> _Bundle:
+        with contextlib.suppress(IndexError):
+            return _Bundle(np.empty(_BUNDLE_QUERIES, np.int32), *spare.pop())
+        scores = np.empty((per_block, room if with_scores else 0), dtype)
+        spare.extend(list(zip(np.empty((per_block, room), np.int32), scores, strict=True)))
+        return new_bundle()
 
     def gather(walk: Walk) -> None:
-        room = _BUNDLE_PAIRS + min(cap, longest_list(walk)) + LANES + STORE_ROOM
         rest = np.zeros(len(Leaf._fields), np.int64)
         while True:
-            row = np.empty(room, np.int32), np.empty(room if with_scores else 0, dtype)
-            bundle = _Bundle(np.empty(_BUNDLE_QUERIES, np.int32), *row)
+            bundle = new_bundle()
             taken = _gather_first(walk, rest, cap, self_offset, counts, bundle)
             bundles.append(bundle._replace(queries=bundle.queries[:taken]))
             if rest[0] == rest[1]:

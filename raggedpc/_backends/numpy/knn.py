@@ -111,6 +111,11 @@ class _Walk:
         scores = self._ranked(scores, self.limits[walkers, None])
         return scores, self.tree.indices.take(positions, mode="clip"), own
 
+    def scores_of(self, indices: Array) -> Array:
+        """Of a row of indices for each walker."""
+        points = self.tree.points[self.tree.positions.take(indices, mode="clip")]
+        return score(self.queries.metric, points, self.points[:, None])
+
     def _ranked(self, scores: Array, limits: Array) -> Array:
         """Where only indices rank, all scores within the limit tie."""
         return scores if self.by_score else np.where(scores <= limits, 0, scores)
@@ -189,11 +194,24 @@ def _fill(walk: _Walk, counts: Array, span: int, pairs: Pairs) -> None:
         walk.bound_indices[walkers] = best_indices[walkers, counts[walkers] - 1]
         return opened
 
+    if not walk.by_score:
+        _settle_wide_balls(walk, counts, 2 * span, best_indices)
     walk.run(visit)
     if not walk.by_score:
-        best = walk.tree.positions.take(best_indices, mode="clip")
-        best_scores = score(walk.queries.metric, walk.tree.points[best], walk.points[:, None])
+        best_scores = walk.scores_of(best_indices)
     found = np.arange(width) < counts[:, None]
     slots = (pairs.row_splits[walk.rows, None] + np.arange(width))[found]
     pairs.indices[slots] = best_indices[found]
     cast(Array, pairs.scores)[slots] = best_scores[found]
+
+
+def _settle_wide_balls(walk: _Walk, counts: Array, size: int, best_indices: Array) -> None:
+    """A row that its cloud's first `size` points can fill needs no walk."""
+    indices = walk.starts[:, None] + np.arange(size)
+    inside = (indices < walk.stops[:, None]) & (walk.scores_of(indices) <= walk.limits[:, None])
+    if walk.queries.exclude_self:
+        inside &= indices != walk.queries.first_point + walk.rows[:, None]
+    is_full = inside.sum(axis=1) >= counts
+    first = np.argsort(~inside[is_full], axis=1, kind="stable")[:, : best_indices.shape[1]]
+    best_indices[is_full] = walk.starts[is_full, None] + first
+    walk.bound_scores[is_full] = -1  # nothing precedes this
