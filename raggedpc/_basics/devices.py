@@ -155,6 +155,13 @@ def require_device(found: str, wanted: str, name: str) -> None:
         )
 
 
+def lost_gradient(name: str) -> ValueError:
+    return ValueError(
+        f"{name} requires a gradient, which would be lost here. Pass it with .detach(), and "
+        "use the functions of raggedpc.torch for the steps that need gradients."
+    )
+
+
 @contextlib.contextmanager
 def _on_gpu(index: int) -> Iterator[None]:
     """All work on a GPU starts here, so this is the first call to fail in a forked process."""
@@ -202,10 +209,10 @@ def _unwrap(value: ArrayLike, name: str, if_ragged: str) -> Array:
 
 def _from_dlpack(value: Any, name: str) -> Array:
     if getattr(value, "requires_grad", False):
-        raise ValueError(
-            f"{name} requires a gradient, which would be lost here. Pass it with .detach(), and "
-            "use the functions of raggedpc.torch for the steps that need gradients."
-        )
+        torch = sys.modules.get("torch")
+        if torch is None or torch.is_grad_enabled():
+            raise lost_gradient(name)
+        value = value.detach()
     if str(getattr(value, "dtype", "")) == "torch.bfloat16":
         value = value.float()  # NumPy and CuPy lack the type by themselves; widening is exact
     if value.__dlpack_device__()[0] not in _DLPACK_CUDA_DEVICES:

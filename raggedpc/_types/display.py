@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from raggedpc._basics.devices import on_device
+from raggedpc._basics.untraced import untrace_members
 
 _LINE_WIDTH = 95
 
@@ -20,6 +21,9 @@ class Description(NamedTuple):
 
 
 class Displayed:
+    def __init_subclass__(cls) -> None:
+        untrace_members(cls)  # here, since every public type derives from this one
+
     def _describe(self) -> Description:
         """Must stay quick at any size, compile nothing, and fetch only a few numbers from a GPU."""
         raise NotImplementedError

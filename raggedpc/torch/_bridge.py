@@ -1,10 +1,9 @@
-"""Running functions of arrays on tensors: shared memory, one stream, and autograd."""
+"""Running functions of arrays on tensors: shared memory and one stream."""
 
 import contextlib
-import functools
 import weakref
-from collections.abc import Callable, Iterator
-from typing import Any, ParamSpec, TypeAlias
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,27 +18,9 @@ from raggedpc._basics.devices import (
     on_device,
     require_device,
 )
-
-ArrayMap: TypeAlias = Callable[[Array], Array]
-_Arguments = ParamSpec("_Arguments")
+from raggedpc._basics.untraced import untraced
 
 
-def uncompiled(function: Callable[_Arguments, torch.Tensor]) -> Callable[_Arguments, torch.Tensor]:
-    """Keep `torch.compile` from tracing into NumPy, Numba and CuPy.
-
-    As a plain decorator, `torch.compiler.disable` would import the compiler for everybody.
-    """
-
-    @functools.wraps(function)
-    def wrapper(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> torch.Tensor:
-        if torch.compiler.is_compiling():
-            return torch.compiler.disable(function)(*args, **kwargs)
-        return function(*args, **kwargs)
-
-    return wrapper
-
-
-@uncompiled
 def as_tensor(array: ArrayLike) -> torch.Tensor:
     """A tensor over the memory of a NumPy or CuPy array. A tensor is returned as it is.
 
@@ -56,6 +37,13 @@ def as_tensor(array: ArrayLike) -> torch.Tensor:
     """
     if isinstance(array, torch.Tensor):
         return array
+    if torch.compiler.is_dynamo_compiling() and isinstance(array, np.ndarray):
+        return torch.from_numpy(array)  # The compiler holds it as a tensor already.
+    return shared_tensor(array)
+
+
+@untraced
+def shared_tensor(array: ArrayLike) -> torch.Tensor:
     if not _is_shareable(array):
         array = as_array(array, "array")
     if not _is_shareable(array):  # an axis of length 1 is contiguous with any stride
@@ -67,7 +55,7 @@ def as_tensor(array: ArrayLike) -> torch.Tensor:
         return torch.from_dlpack(_lent_to_current_stream(array))
 
 
-def require_tensor(value: Any, name: str, device: str | None = None) -> None:
+def require_tensor(value: Any, name: str, device: object = None) -> None:
     if not isinstance(value, torch.Tensor):
         raise TypeError(
             f"{name} must be a torch.Tensor, got {type(value).__name__}. "
@@ -76,7 +64,7 @@ def require_tensor(value: Any, name: str, device: str | None = None) -> None:
     if value.device.type not in (CPU, "cuda"):
         raise ValueError(f"{name} must be on the CPU or a CUDA device, got {value.device}")
     if device is not None:
-        require_device(str(value.device), device, name)
+        require_device(str(value.device), str(device), name)
 
 
 def to_array(tensor: torch.Tensor) -> Array:
@@ -107,28 +95,6 @@ def on_current_stream(device: str) -> Iterator[None]:
             # Otherwise CuPy's pool could hand out again what the borrowed stream still reads.
             before.wait_event(stream.record())
             before.use()  # The end of a block forgets a stream that was set with `use`.
-
-
-def apply_linear(tensor: torch.Tensor, function: ArrayMap, adjoint: ArrayMap) -> torch.Tensor:
-    """`function` of the tensor, with derivatives of any order. Both maps return new arrays."""
-    return _Linear.apply(tensor, function, adjoint)
-
-
-class _Linear(torch.autograd.Function):
-    """A linear map's gradient is its adjoint, whose gradient is the map again."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, tensor: torch.Tensor, function: ArrayMap, adjoint: ArrayMap
-    ) -> torch.Tensor:
-        ctx.maps = (adjoint, function)
-        with on_current_stream(str(tensor.device)):
-            result = as_tensor(function(to_array(tensor)))
-        return result.to(tensor.dtype) if tensor.dtype == torch.bfloat16 else result
-
-    @staticmethod
-    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        return apply_linear(gradient, *ctx.maps), None, None
 
 
 def _lent_to_current_stream(array: Array) -> Array:

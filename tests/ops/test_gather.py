@@ -61,15 +61,25 @@ def test_the_lowest_index_wins_a_tie_and_nan_wins_all(backend, how, index_dtype)
     expected = np.full((len(members), 5), -1)
     for at, row in enumerate(map(np.sort, members)):
         if len(row):
-            expected[at] = row[getattr(values[row], f"arg{how}")(axis=0)] * 5 + np.arange(5)
-    assert_same(reduce_rows.flat_winners(backend.array(values), rows, how), expected)
+            expected[at] = row[getattr(values[row], f"arg{how}")(axis=0)]
+    found = reduce_rows.extremes_and_winners(
+        backend.array(values), rows.row_splits, rows.indices, how, 0
+    )
+    assert_same(found[1], expected)
 
 
 def test_adjoints_of_sum_and_mean(backend):
     rows = index_rows(backend, np.array([2, 0, 2], np.int32), [2, 0, 1], 4)
     per_row = backend.array([8.0, np.nan, 1.0])
-    assert host(reduce_rows.adjoint(per_row, rows, "sum")).tolist() == [8, 0, 9, 0]
-    assert host(reduce_rows.adjoint(per_row, rows, "mean")).tolist() == [4, 0, 5, 0]
+    assert host(reduce_rows.adjoint(per_row, rows.row_splits, rows.indices, "sum", 4)).tolist() == [
+        8,
+        0,
+        9,
+        0,
+    ]
+    assert host(
+        reduce_rows.adjoint(per_row, rows.row_splits, rows.indices, "mean", 4)
+    ).tolist() == [4, 0, 5, 0]
 
 
 def test_gathering_does_not_wait_for_the_device(emulated):

@@ -19,57 +19,16 @@ from raggedpc import RaggedArray, RaggedPointCloud
 from raggedpc.torch._bridge import on_current_stream
 from tests import backends
 from tests.backends import host
+from tests.torch.cases import (
+    FUNCTIONS,
+    SHAPE,
+    differentiable,
+    leaf,
+    neighbors_of,
+    skip_without_cuda_tensors,
+)
 
 ROOT = Path(__file__).resolve().parents[2]
-SHAPE = (3, 2, 2)
-WHERE = {"origin": (0.2, -0.1, 0), "voxel_size": (0.5, 0.8, 1)}
-
-
-def skip_without_cuda_tensors():
-    """CuPy can have a device where PyTorch has none: on the host, or beside a build for CPUs."""
-    if not torch.cuda.is_available():
-        pytest.skip(f"PyTorch sees {backends.NO_GPU}")
-
-
-# PyTorch cannot hold the emulator's arrays. test_gather.py runs the gradients' kernels there.
-@pytest.fixture(params=["numpy", "numba2", backends.CUDA])
-def backend(request):
-    if request.param == "cuda":
-        skip_without_cuda_tensors()
-    with backends.activated(request.param) as active:
-        yield active
-
-
-@pytest.fixture
-def pc(backend):
-    rng = np.random.default_rng(0)
-    return backend.cloud([rng.uniform(0, 2, (count, 3)) for count in (7, 0, 4)])
-
-
-def leaf(device, *shape, dtype=torch.float64):
-    values = torch.randn(shape, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
-    return values.to(device, dtype).requires_grad_()
-
-
-def neighbors_of(pc):
-    """Overlapping rows, the last of them empty."""
-    queries = [[[1, 1, 1], [0.5, 1, 1]], [], [[1, 1, 1], [9, 9, 9]]]
-    return pc.radius_search(1.1, queries=RaggedPointCloud.from_list(queries).to(pc.device))
-
-
-def differentiable(pc, name):
-    """A function of one tensor, and the shape of that tensor."""
-    if name == "gather":
-        return lambda values: rt.gather(values, [[3, -1, 3], [0, 10, 3]]), (11, 2)
-    if name == "devoxelize":
-        return lambda grid: rt.devoxelize(pc, grid, **WHERE), (3, 2, *SHAPE)
-    if name == "splat":
-        return lambda values: rt.splat(pc, values, SHAPE, outside="clamp", **WHERE), (11,)
-    rows = neighbors_of(pc)
-    return lambda values: rt.reduce(values, rows, name), (11, 2, 1)
-
-
-FUNCTIONS = ["gather", "sum", "mean", "min", "max", "devoxelize", "splat"]
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -80,7 +39,7 @@ def test_gradcheck(pc, name):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", [name for name in FUNCTIONS if name != "softmax"])
 def test_half_precision_keeps_its_dtype(pc, name, dtype):
     function, shape = differentiable(pc, name)
     half = leaf(pc.device, *shape, dtype=dtype)
@@ -88,7 +47,8 @@ def test_half_precision_keeps_its_dtype(pc, name, dtype):
     outputs = [function(tensor).relu_() for tensor in (half, full)]
     for output in outputs:
         output.sum().backward()
-    torch.testing.assert_close(outputs[0], outputs[1].to(dtype))
+    wide = name.startswith("chamfer")  # a loss, which keeps float32
+    torch.testing.assert_close(outputs[0], outputs[1].to(torch.float32 if wide else dtype))
     torch.testing.assert_close(half.grad, full.grad.to(dtype))
 
 
@@ -139,20 +99,6 @@ def test_indices_may_be_reused_before_the_backward_pass(backend):
     assert values.grad.tolist() == [2, 0]
 
 
-def test_a_compiled_network_steps_around_the_functions():
-    pc = RaggedPointCloud(np.random.default_rng(0).uniform(0, 2, (9, 3)))
-    voxels = pc.voxelize(1.0)
-
-    def network(values):
-        pooled = rt.gather(rt.reduce(values.sin(), voxels, "max"), voxels.inverse)
-        return rt.devoxelize(pc, rt.splat(pc, pooled, SHAPE).cos()) * rt.as_tensor(pc.points)
-
-    values = leaf("cpu", 9, 3)
-    outputs = [network(values), torch.compile(network, backend="aot_eager")(values)]
-    torch.testing.assert_close(*outputs)
-    torch.testing.assert_close(*(torch.autograd.grad(each.sum(), values) for each in outputs))
-
-
 def test_tensors_cross_without_a_copy(backend):
     points = torch.zeros(4, 3, device=backend.device)
     array = RaggedPointCloud(points).points
@@ -160,6 +106,43 @@ def test_tensors_cross_without_a_copy(backend):
     rt.as_tensor(array[:, 1]).fill_(5)
     assert points.sum(0).tolist() == [0, 20, 0]
     assert rt.as_tensor(points) is points
+
+
+def test_a_tensor_that_requires_a_gradient_is_accepted_where_none_is_recorded(backend):
+    points = leaf(backend.device, 5, 3)
+    for off in (torch.no_grad, torch.inference_mode):
+        with off():
+            pc = RaggedPointCloud(points)
+            assert rt.as_tensor(pc.points).data_ptr() == points.data_ptr()
+            assert rt.splat(pc, points, SHAPE, origin=points[0]).any()
+    with pytest.raises(ValueError, match="points requires a gradient"):
+        RaggedPointCloud(points)
+
+
+def test_a_result_can_train_after_it_served_in_inference_mode(pc):
+    rows, values = neighbors_of(pc), leaf(pc.device, 11)
+    with torch.inference_mode():
+        rt.reduce(values, rows, "sum")
+    rows.indices[:] = 3
+    rt.reduce(values, rows, "sum").sum().backward()
+    assert values.grad[3] == values.grad.sum() == len(rows.indices)
+
+
+def test_a_tangent_is_refused_and_not_dropped():
+    values = torch.ones(2)
+    with pytest.raises(NotImplementedError, match="values has a tangent"):
+        torch.func.jvp(lambda values: rt.gather(values, [1]), (values,), (values,))
+
+
+@pytest.mark.filterwarnings("error")
+def test_read_only_arrays_give_no_warning():
+    points = np.zeros((2, 3))
+    points.flags.writeable = False
+    torch.set_warn_always(True)
+    try:
+        assert rt.splat(RaggedPointCloud(points), torch.ones(2), SHAPE).any()
+    finally:
+        torch.set_warn_always(False)
 
 
 def test_as_tensor_copies_what_pytorch_cannot_describe():
