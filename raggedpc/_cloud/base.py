@@ -15,8 +15,6 @@ from raggedpc._basics.devices import (
     device_of,
     namespace,
     on_device,
-    parse_device,
-    to_device,
 )
 from raggedpc._basics.frozen import FrozenDict
 from raggedpc._basics.masks import any_true
@@ -30,16 +28,16 @@ from raggedpc._basics.validation import (
 )
 from raggedpc._cloud.fields import NO_METADATA, Metadata, as_attributes, as_metadata, named
 from raggedpc._types import awkward_layouts
-from raggedpc._types.display import Displayed
 from raggedpc._types.jagged import flattened
 from raggedpc._types.joining import as_list, join, join_rows
+from raggedpc._types.moving import Movable
 from raggedpc._types.ragged_array import RaggedArray
 
 # Ids may skip numbers, but beyond this many empty clouds they are labels, such as times.
 _MAX_EMPTY_CLOUDS = 1 << 24
 
 
-class CloudBase(awkward_layouts.AwkwardArgument, Displayed):
+class CloudBase(awkward_layouts.AwkwardArgument, Movable):
     _ragged: RaggedArray  # the points, as operations take them
     _attributes: FrozenDict
     _metadata: Metadata | None
@@ -331,18 +329,6 @@ class CloudBase(awkward_layouts.AwkwardArgument, Displayed):
         kept = {name: value for name, value in merged.items() if value is not None}
         attributes = as_attributes(kept, self.num_points, self.device, self.row_splits)
         return self._trusted(self.points, self.row_splits, attributes, self._metadata)
-
-    def to(self, device: Any) -> Self:
-        """This batch on `"cpu"`, `"cuda"` or `"cuda:N"`, copied only if it is elsewhere."""
-        device = parse_device(device)
-        source = self._source_indices
-        return self._trusted(
-            to_device(self.points, device),
-            to_device(self.row_splits, device),
-            {name: to_device(values, device) for name, values in self._attributes.items()},
-            self._metadata,
-            None if source is None else to_device(source, device),
-        )
 
     def to_list(self) -> list[Array]:
         """A view of each cloud's points."""

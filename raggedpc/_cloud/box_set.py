@@ -15,8 +15,6 @@ from raggedpc._basics.devices import (
     namespace,
     on_device,
     on_own_device,
-    parse_device,
-    to_device,
 )
 from raggedpc._basics.frozen import FrozenDict
 from raggedpc._basics.masks import any_true
@@ -258,17 +256,6 @@ class Boxes(awkward_layouts.AwkwardArgument, BoxRows):
             del merged[name]
         attributes = self._as_attributes(merged)
         return self._trusted(self.values, self.row_splits, self._convention, attributes)
-
-    def to(self, device: Any) -> Self:
-        """These boxes on `"cpu"`, `"cuda"` or `"cuda:N"`, copied only if they are elsewhere."""
-        device, source = parse_device(device), self._source_indices
-        return self._trusted(
-            to_device(self.values, device),
-            to_device(self.row_splits, device),
-            self._convention,
-            {name: to_device(values, device) for name, values in self._attributes.items()},
-            None if source is None else to_device(source, device),
-        )
 
     def to_awkward(self) -> Any:
         """`clouds * var * {boxes: 7 * float, <attributes>}`, with the parameter `convention`."""

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from raggedpc._basics.coordinates import as_points, require_finite
+from raggedpc._basics.coordinates import require_finite
 from raggedpc._basics.devices import Array, namespace, on_own_device
-from raggedpc._ops.knn import knn
-from raggedpc._ops.structures import Structures
+from raggedpc._ops.wide_search import knn
 from raggedpc._types.ragged_array import RaggedArray
 
 
@@ -16,13 +15,19 @@ def nearest_both_ways(x: RaggedArray, y: RaggedArray) -> tuple[Array, Array]:
         raise ValueError(
             f"x_splits and y_splits must cut equally many clouds, got {len(x)} and {len(y)}"
         )
+    shapes = x.values.shape, y.values.shape
+    if len(shapes[0]) != 2 or shapes[0][1:] != shapes[1][1:] or not shapes[0][1]:
+        raise ValueError(
+            f"x and y must have shapes (N, D) and (M, D), got {shapes[0]} and {shapes[1]}. For "
+            "(B, N, 3), pass x.flatten(0, 1) with the splits N * torch.arange(B + 1)."
+        )
     for name, rows in (("x", x), ("y", y)):
-        require_finite(as_points(rows.values, name), rows.row_splits, name)
+        require_finite(rows.values, rows.row_splits, name)
     return _nearest(y, x), _nearest(x, y)
 
 
 def _nearest(points: RaggedArray, queries: RaggedArray) -> Array:
-    found, xp = knn(Structures(points), 1, queries, None, False, "int64"), namespace(points.values)
+    found, xp = knn(points, 1, queries=queries), namespace(points.values)
     if len(found.indices) == len(found):
         return found.indices
     padded = xp.concatenate([found.indices, xp.full(1, -1, np.int64)])

@@ -4,7 +4,7 @@ from typing import Any
 
 from raggedpc._backends.protocol.boxes import CONVENTIONS
 from raggedpc._basics.validation import as_choice
-from raggedpc._types.display import Displayed
+from raggedpc._types.moving import Movable
 from raggedpc._types.ragged_array import RaggedArray
 
 
@@ -16,7 +16,7 @@ UNSTATED: str = _Unstated("center")
 """The default of `convention`. A `Boxes` overrules it, but not a "center" that the caller wrote."""
 
 
-class BoxRows(Displayed):
+class BoxRows(Movable):
     _ragged: RaggedArray
     _convention: str
 

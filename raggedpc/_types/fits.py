@@ -1,19 +1,18 @@
 """The results of `fit_plane` and `register`."""
 
-import dataclasses
 from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
 
-from raggedpc._basics.devices import Array, device_of, parse_device, to_device, to_host
+from raggedpc._basics.devices import Array, device_of, to_host
 from raggedpc._basics.masks import count_true
 from raggedpc._types import summaries
-from raggedpc._types.display import Description, Displayed
+from raggedpc._types.display import Description
+from raggedpc._types.moving import Movable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Fits(Displayed):
+class _Fits(Movable):
     """Every field is an array, and the first has a row for each cloud."""
 
     @property
@@ -23,11 +22,6 @@ class _Fits(Displayed):
 
     def __len__(self) -> int:
         return len(next(iter(vars(self).values())))
-
-    def to(self, device: Any) -> Self:
-        """The same result on `"cpu"`, `"cuda"` or `"cuda:N"`."""
-        name = parse_device(device)
-        return dataclasses.replace(self, **{k: to_device(v, name) for k, v in vars(self).items()})
 
 
 # Pickles store the field names of both.

@@ -16,8 +16,9 @@ from raggedpc._basics.row_splits import (
 )
 from raggedpc._basics.validation import as_integers, require_rows
 from raggedpc._types import awkward_layouts, summaries
-from raggedpc._types.display import Description, Displayed
+from raggedpc._types.display import Description
 from raggedpc._types.jagged import entries_of
+from raggedpc._types.moving import Movable
 from raggedpc._types.padding import pad_rows
 from raggedpc._types.ragged_array import RaggedArray
 from raggedpc._types.reduce_rows import reduce_editable_rows, stray_index
@@ -25,7 +26,7 @@ from raggedpc._types.reduce_rows import reduce_editable_rows, stray_index
 
 # Pickles store these field names.
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class IndexRows(awkward_layouts.AwkwardArgument, Displayed):
+class IndexRows(awkward_layouts.AwkwardArgument, Movable):
     indices: Array
     """Every row's points end to end, as rows of the whole batch: `pc.points[indices]` works."""
     row_splits: Array

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 from raggedpc._basics.devices import Array, device_of, namespace, on_own_device
 from raggedpc._types import summaries
-from raggedpc._types.display import Description, Displayed
+from raggedpc._types.display import Description
+from raggedpc._types.moving import Movable
 
 
 # Pickles store these field names.
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class LocalGeometry(Displayed):
+class LocalGeometry(Movable):
     """The shape of the neighbourhood of each of N points, from `local_geometry`.
 
     With the eigenvalues l1 >= l2 >= l3, linearity, planarity and sphericity lie in [0, 1] and add

@@ -2,7 +2,7 @@
 
 import itertools
 import numbers
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 from raggedpc._basics import row_splits as splits
@@ -13,8 +13,6 @@ from raggedpc._basics.devices import (
     device_of,
     namespace,
     on_own_device,
-    parse_device,
-    to_device,
     to_host,
 )
 from raggedpc._basics.errors import OutOfRangeError
@@ -22,14 +20,15 @@ from raggedpc._basics.validation import as_flag, as_integer, require_rows
 from raggedpc._types import awkward_layouts, summaries
 from raggedpc._types.arithmetic import Arithmetic
 from raggedpc._types.concatenation import append_rows, join_matching_rows
-from raggedpc._types.display import Description, Displayed
+from raggedpc._types.display import Description
 from raggedpc._types.jagged import flattened_mask, is_jagged
 from raggedpc._types.joining import as_list, join_rows
+from raggedpc._types.moving import Movable
 from raggedpc._types.padding import pad_rows, row_heads
 from raggedpc._types.reduce_rows import reduce_editable_rows
 
 
-class RaggedArray(Arithmetic, awkward_layouts.AwkwardArgument, Displayed):
+class RaggedArray(Arithmetic, awkward_layouts.AwkwardArgument, Movable):
     """Rows of different lengths, stored end to end.
 
     Row i is `values[row_splits[i]:row_splits[i + 1]]`. Contiguous arrays are shared, not copied.
@@ -258,10 +257,8 @@ class RaggedArray(Arithmetic, awkward_layouts.AwkwardArgument, Displayed):
         """A copy that shares no memory."""
         return self._trusted(self._values.copy(), self._row_splits.copy())
 
-    def to(self, device: Any) -> Self:
-        """This array on `"cpu"`, `"cuda"` or `"cuda:N"`, copied only if it is elsewhere."""
-        device = parse_device(device)
-        return self._trusted(to_device(self._values, device), to_device(self._row_splits, device))
+    def _with_arrays(self, change: Callable[[Array], Array]) -> Self:
+        return self._trusted(change(self._values), change(self._row_splits))
 
     def to_list(self) -> list[Array]:
         """A view of each row."""

@@ -7,12 +7,13 @@ from typing import Any
 from raggedpc._basics.devices import Array, device_of, on_own_device
 from raggedpc._basics.frozen import FrozenDict
 from raggedpc._types import summaries
-from raggedpc._types.display import Description, Displayed
+from raggedpc._types.display import Description
+from raggedpc._types.moving import Movable
 
 
 # Pickles store these field names.
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class RoiPool(Displayed):
+class RoiPool(Movable):
     """S slots for each of the M boxes of a batch, from `roi_pool`.
 
     Examples

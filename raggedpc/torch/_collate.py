@@ -5,14 +5,20 @@ from typing import Any
 
 from torch.utils.data import default_collate
 
-from raggedpc import RaggedArray, RaggedPointCloud
+from raggedpc import Boxes, RaggedArray, RaggedPointCloud, RoiPool
+from raggedpc._basics.untraced import untraced
+from raggedpc._types.join_results import join_results
+from raggedpc._types.moving import Movable
 
 
+@untraced
 def collate(samples: Iterable[Any]) -> Any:
     """Join samples into a batch: the `collate_fn` of a DataLoader.
 
-    A `RaggedPointCloud` or `RaggedArray` is concatenated with its like, also inside dicts, tuples
-    and lists, which keep their structure. Everything else goes to PyTorch's `default_collate`.
+    A `RaggedPointCloud`, `RaggedArray` or `Boxes` is concatenated with its like. Results such as
+    `Neighbors`, `Voxels` and `BoxPoints` are joined as if computed on the joined batch. All may lie
+    inside dicts, tuples and lists, which keep their structure. Everything else goes to PyTorch's
+    `default_collate`.
 
     Raises
     ------
@@ -36,8 +42,16 @@ def collate(samples: Iterable[Any]) -> Any:
 def _collate(samples: list[Any], path: str) -> Any:
     first = samples[0]
     _require_alike(samples, path)
-    if isinstance(first, RaggedPointCloud | RaggedArray):
+    if isinstance(first, RaggedPointCloud | RaggedArray | Boxes):
         return type(first).concatenate(samples)
+    if isinstance(first, RoiPool):
+        raise TypeError(
+            f"{path} is a RoiPool, which does not know how many points its indices count from. "
+            "Put its arrays in RaggedArrays, as in RaggedArray(pool.points, pool.box_row_splits), "
+            "or call roi_pool on the batch."
+        )
+    if isinstance(first, Movable):
+        return join_results(samples, path)
     if isinstance(first, Mapping):
         return {key: _collate([each[key] for each in samples], f"{path}[{key!r}]") for key in first}
     if isinstance(first, tuple | list):
@@ -59,7 +73,7 @@ def _require_alike(samples: list[Any], path: str) -> None:
 
 
 def _form(sample: Any) -> str:
-    if isinstance(sample, RaggedPointCloud | RaggedArray):
+    if isinstance(sample, Movable):
         return f"a {type(sample).__name__}"
     if isinstance(sample, Mapping):
         return f"a mapping with the keys {sorted(sample, key=repr)}"

@@ -193,8 +193,8 @@ def chamfer_distance(
 
     Parameters
     ----------
-    x, y : tensors, shapes (N, 3) and (M, 3)
-        Finite coordinates.
+    x, y : tensors, shapes (N, D) and (M, D)
+        Finite coordinates, in any dimension.
     x_splits, y_splits : tensors or arrays of int, shape (B + 1,)
         Where each cloud starts, then N or M.
 

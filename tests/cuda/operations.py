@@ -11,6 +11,7 @@ import numpy as np
 import raggedpc
 from raggedpc import Boxes, RaggedArray, RaggedPointCloud
 from raggedpc._basics.devices import is_array, namespace, to_device, to_host
+from raggedpc._types.join_results import join_results
 
 
 def batch(counts, device):
@@ -137,6 +138,8 @@ OPERATIONS = {
     "Neighbors.gather": lambda pc: near(pc).gather(value(pc)),
     "Neighbors.reduce": lambda pc: near(pc).reduce(value(pc), "max"),
     "Neighbors.edge_index": lambda pc: near(pc).edge_index(),
+    "Neighbors.to": lambda pc: near(pc).to("cpu").to(pc.device, non_blocking=True),
+    "Neighbors.to, collated": lambda pc: join_results([near(pc), pc[1:].radius_search(0.1)], "both"),
     "Neighbors.invert": lambda pc: near(pc).invert(),
     "Neighbors.to_padded": lambda pc: near(pc).to_padded(-1),
     "Voxels.to_dense": lambda pc: (v := pc.voxelize(0.25)).to_dense(v.reduce(channels(pc), "max"), (4, 4, 4)),

@@ -12,7 +12,7 @@ from tests.cuda.operations import OPERATIONS, assert_as_on_the_cpu, batch, conte
 
 # Their work is the host's: settings, files, pictures, and copies for other libraries.
 HOST_MODULES = ("raggedpc._basics.settings", "raggedpc._io", "raggedpc._cloud.viewing")
-HOST_METHODS = {"from_awkward", "from_table", "to_awkward", "to_scipy", "to_table"}
+HOST_METHODS = {"from_awkward", "from_table", "pin_memory", "to_awkward", "to_scipy", "to_table"}
 
 # CuPy compiles some reductions anew for each class of sizes. The last is past the direct paths.
 FIRST, *OTHERS = [(40, 0, 20), (50, 70), (150, 20, 0, 130), (2200, 100)]

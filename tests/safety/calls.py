@@ -53,8 +53,10 @@ ARGUMENTS = {
 def _arguments_from(world, label):
     pc, owner = world["pc"], label.partition(".")[0]
     values = world["values"]
-    if label == "Voxels.to_dense":
+    if label.endswith(".to_dense"):
         values = world["per_voxel"]
+    if ".segment_" in label:
+        values = world["per_pair"]
     if label in ("raggedpc.knn", "raggedpc.radius_search"):
         values = world["features"]
     return {
@@ -67,6 +69,8 @@ def _arguments_from(world, label):
         "arrays": [world["ragged"]] * 2,
         "batches": [pc, pc],
         "samples": [pc, pc],
+        **dict.fromkeys(("x", "y"), world["values"]),
+        **dict.fromkeys(("x_splits", "y_splits"), pc.row_splits),
         "target": world["queries"],
         "sets": [world["box_set"]] * 2,
         "mask_or_indices": [2, 0] if owner == "Boxes" else world["indices"],
@@ -91,6 +95,7 @@ OPTIONS = {
     "blocks": [{"stride": 0.3, "min_points": 2}],
     "points_in_boxes": [{"boxes": "box_set"}],
     "reduce": [{"how": "mean"}],
+    "segment_reduce": [{"how": "mean"}],
     "plot": [{"neighbors": "neighbors", "query": 0, "boxes": "boxes"}],
 }
 # For those that need one of their optional arguments.
@@ -150,7 +155,7 @@ def make_world(clouds, device, folder):
         "features": RaggedArray(numbers(pc.num_points, 4), pc.row_splits),
         "tensor": RaggedTensor.from_row_splits(ragged.values, ragged.row_splits),
         "index": pc.build_index(0.3),
-        "neighbors": pc.knn(3),
+        "neighbors": (neighbors := pc.knn(3)),
         "voxels": voxels,
         "inside": pc.points_in_boxes(boxes),
         "pool": pc.roi_pool(boxes, 4),
@@ -160,6 +165,7 @@ def make_world(clouds, device, folder):
         "values": numbers(pc.num_points, 3),
         "per_row": numbers(len(pc)),
         "ground": numbers(pc.num_points) < 0.5,
+        "per_pair": numbers(len(neighbors.indices), 3),
         "per_voxel": numbers(len(voxels)),
         "grid": numbers(len(pc), 2, *SHAPE),
         "indices": to_device(np.arange(0, pc.num_points, 3), device),
@@ -188,7 +194,7 @@ def all_calls(world, with_torch):
             if inspect.isfunction(function := getattr(module, name)):
                 label = f"{module.__name__}.{name}"
                 calls += _calls_of(world, label, lambda _, function=function: function, set())
-    return calls
+    return [call for call in calls if with_torch or not call.label.endswith(".pin_memory")]
 
 
 def _calls_on(world, key):
@@ -243,7 +249,7 @@ def _call(function, arguments):
 def _call_with_gradients(function, arguments):
     import torch
 
-    for name in {"values", "grid"} & {*arguments}:
+    for name in {"values", "grid", "x", "y"} & {*arguments}:
         arguments[name] = torch.tensor(arguments[name], requires_grad=True)
     result = function(**arguments)
     if isinstance(result, torch.Tensor):

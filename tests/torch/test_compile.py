@@ -10,9 +10,7 @@ import pytest
 pytest.importorskip("torch")
 
 import torch
-from torch._dynamo.testing import CompileCounterWithBackend
 
-import raggedpc
 import raggedpc.torch as rt
 from raggedpc import RaggedArray, RaggedPointCloud
 from raggedpc._basics.devices import is_cuda
@@ -55,6 +53,7 @@ def test_all_functions_compile_into_one_graph():
     assert_same_with_gradients(network, compiled, leaf("cpu", sum(sizes)))
 
 
+@torch._dynamo.config.patch(error_on_recompile=True)
 def test_batches_of_other_sizes_compile_nothing_more():
     def network(values, pc, neighbors, voxels):
         pairs = rt.gather(values, neighbors.indices) * rt.as_tensor(neighbors.distances)[:, None]
@@ -65,13 +64,11 @@ def test_batches_of_other_sizes_compile_nothing_more():
         moved = rt.interpolate(pc, pooled + rt.gather(values, voxels.inverse), pc)
         return rt.chamfer_distance(moved, pc.row_splits, rt.as_tensor(pc.points), pc.row_splits)
 
-    counter = CompileCounterWithBackend("aot_eager")
-    compiled = torch.compile(network, backend=counter, fullgraph=True, dynamic=True)
+    compiled = torch.compile(network, backend="aot_eager", fullgraph=True, dynamic=True)
     for counts in [(19, 0, 8, 11), (30, 5), (6, 0, 9, 40, 2, 1)]:
         pc = random_batch(*counts)
         values = leaf("cpu", pc.num_points, 3)
         assert_same_with_gradients(network, compiled, values, pc, pc.knn(4), pc.voxelize(1.0))
-    assert counter.frame_count == 1
 
 
 def test_a_result_on_a_gpu_stays_in_the_graph(emulated, monkeypatch):
@@ -125,19 +122,6 @@ def test_compiled_code_checks_its_numbers():
     assert compiled(torch.ones(2), torch.tensor([0, 2])).tolist() == [0.5, 0.5]
     with pytest.raises(ValueError, match="must end at the number of values, 2, got 3"):
         compiled(torch.ones(2), torch.tensor([0, 3]))
-
-
-def test_every_public_function_and_method_is_kept_from_the_compiler():
-    on_the_host = ("raggedpc._basics.settings", "raggedpc._io")
-    members = {name: getattr(raggedpc, name) for name in raggedpc.__all__}
-    members = {k: x for k, x in members.items() if not x.__module__.startswith(on_the_host)}
-    for name, kind in list(members.items()):
-        if isinstance(kind, type) and name != "Dataset":
-            members |= {f"{name}.{x}": getattr(kind, x) for x in dir(kind) if x[0] != "_"}
-    functions = {k: x for k, x in members.items() if callable(x) and not isinstance(x, type)}
-    assert len(functions) > 50
-    traced = [name for name, x in functions.items() if not hasattr(x, "_torchdynamo_disable")]
-    assert not traced, "decorate them with raggedpc._basics.untraced.untraced"
 
 
 def test_nothing_is_imported_before_it_is_needed():

@@ -119,8 +119,9 @@ def test_interpolate_at_a_point_takes_nothing_from_the_others(backend):
     assert rt.interpolate(pc, counts, values.new_tensor([[0.5, 0, 0]])).tolist() == [4]
 
 
-def test_chamfer_distance(backend):
-    x, y = leaf(backend.device, 50, 3), (leaf(backend.device, 31, 3) * 2).flip(0)
+@pytest.mark.parametrize("width", [2, 3, 6])
+def test_chamfer_distance(backend, width):
+    x, y = leaf(backend.device, 50, width), (leaf(backend.device, 31, width) * 2).flip(0)
     x_splits, y_splits = [0, 1, 20, 50], [0, 11, 30, 31]
     theirs = []
     for a, b in zip(rows_of(x, x_splits), rows_of(y, y_splits), strict=True):
@@ -175,6 +176,7 @@ def test_errors(pc):
         (lambda: rt.interpolate(pc, values, values.detach()), TypeError, "of 3 clouds"),
         (lambda: rt.chamfer_distance(values, splits, values, [0, 11]), ValueError, "got 3 and 1"),
         (lambda: rt.chamfer_distance(values, splits, values[1:], splits), ValueError, "y_splits: "),
+        (lambda: rt.chamfer_distance(values, splits, values[:, :2], splits), ValueError, r"\(M, D\)"),
         (lambda: rt.chamfer_distance(values, splits, values / 0, splits), ValueError, "y must be finite"),
     ]:
         with pytest.raises(kind, match=message):

@@ -1,4 +1,3 @@
-import collections
 import contextlib
 import re
 import subprocess
@@ -234,38 +233,6 @@ def test_a_grid_filled_late_on_a_side_stream():
             torch.cuda._sleep(200_000_000)
             grid += 7
             assert rt.devoxelize(pc, grid).item() == 7
-
-
-def test_collate_keeps_the_structure():
-    Pair = collections.namedtuple("Pair", "boxes name")
-
-    def sample(count):
-        pc = RaggedPointCloud(np.ones((count, 3)), attributes={"label": np.full(count, count)})
-        boxes = RaggedArray.from_list([np.ones((count + 1, 7))])
-        return {"scan": (pc, count), "extra": [Pair(boxes, f"scan {count}"), np.eye(4)]}
-
-    batch = rt.collate([sample(2), sample(0), sample(1)])
-    assert isinstance(batch["scan"], tuple)
-    (pc, counts), (pair, poses) = batch["scan"], batch["extra"]
-    assert pc.counts.tolist() == counts.tolist() == [2, 0, 1]
-    assert pc.attributes["label"].tolist() == [2, 2, 1]
-    assert pair.boxes.counts.tolist() == [3, 1, 2]
-    assert pair.name == ["scan 2", "scan 0", "scan 1"]
-    assert poses.shape == (3, 4, 4)
-
-
-@pytest.mark.parametrize(
-    ("samples", "message"),
-    [
-        ([], "at least one"),
-        ([{"a": 1}, {"a": 1, "b": 2}], r"keys \['a', 'b'\] in sample 1"),
-        ([(1, 2), (1,)], "a sequence of 1"),
-        ([{"y": np.ones(2)}, {"y": np.ones(3)}], r"samples\[i\]\['y'\] .* attributes"),
-    ],
-)
-def test_collate_refuses_unlike_samples(samples, message):
-    with pytest.raises(ValueError, match=message):
-        rt.collate(samples)
 
 
 def run_python(*arguments):
