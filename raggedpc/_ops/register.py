@@ -19,15 +19,15 @@ from raggedpc._types.fits import Registration
 from raggedpc._types.ragged_array import RaggedArray
 from raggedpc._types.sound_points import on_sound_points, sound_points
 
-# A pose has settled when a step would move the points by less than this share of the RMSE.
-# Point-to-point creeps, so there a small step is a weaker sign.
-_TOLERANCES = {"point_to_plane": 0.01, "point_to_point": 0.002}
+# A pose has settled when a step would move the points by less than this share of the RMSE:
+# first on a sample, then on all. Point-to-point creeps, so there a small step is a weaker sign.
+_TOLERANCES = {"point_to_plane": (0.1, 0.01), "point_to_point": (0.002, 0.002)}
 _ROUNDING = 1e-14  # of a pose, relative to the coordinates
 _NORMAL_NEIGHBORS = 10
 # Least over middle variance. Foliage and edges have no plane to speak of, and would add bias.
 _HALF_WEIGHT_ROUGHNESS = 0.1
 # A cloud of over twice this many points first settles with this many, which is most of the way.
-_FIRST_POINTS = 4096
+_FIRST_POINTS = 2048
 # So few points have neighbourhoods wide enough that noise does not pass for relief.
 _OUTLINE_POINTS, _OUTLINE_NEIGHBORS = 1024, 16
 
@@ -64,9 +64,9 @@ def register(
     }
     if len(source.values) and len(fixed.values):
         normals = _normals(target, fixed) if method == "point_to_plane" else None
-        index, tolerance = Structures(fixed), _TOLERANCES[method]
+        index, tolerances = Structures(fixed), _TOLERANCES[method]
         with np.errstate(all="ignore"):
-            _iterate(source, index, normals, reach, tolerance, max_iterations, **result)
+            _iterate(source, index, normals, reach, tolerances, max_iterations, **result)
     return Registration(**{name: to_device(array, source.device) for name, array in result.items()})
 
 
@@ -75,7 +75,7 @@ def _iterate(
     index: Structures,
     normals: Array | None,
     reach: float,
-    tolerance: float,
+    tolerances: tuple[float, float],
     max_iterations: int,
     *,
     matrices: Array,
@@ -96,6 +96,7 @@ def _iterate(
         # Matches can flip back and forth for ever, so a return to any recent pose counts too.
         earlier = [*earlier[-7:], matrices.copy()]
         proposed = step.motions @ matrices
+        tolerance = np.where(used < counts, *tolerances)
         has_settled = (found == 0) | _is_among(proposed, earlier, step, tolerance)
         ends = (used > 0) & (used == counts) & (has_settled | (steps_left == 0))
         fitness[ends], rmse[ends] = (found / counts)[ends], step.rmse[ends]
@@ -144,7 +145,7 @@ def _match(source: RaggedArray, poses: Array, index: Structures, reach: float) -
     return _Matches(moved, pairs.indices, pairs.row_splits[source.row_splits])
 
 
-def _is_among(poses: Array, others: list[Array], step: rigid_steps.Step, tolerance: float) -> Array:
+def _is_among(poses: Array, others: list[Array], step: rigid_steps.Step, tolerance: Array) -> Array:
     """Whether some other pose puts the matched points in nearly the same place."""
     turns, shifts = others[-1][:, :3, :3], others[-1][:, :3, 3]
     centres = (step.centres - shifts)[:, None] @ np.linalg.pinv(turns).mT  # before any motion
