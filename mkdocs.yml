@@ -21,6 +21,8 @@ nav:
       - operations/voxels.md
       - operations/trilinear.md
       - operations/geometry.md
+      - operations/terrain.md
+      - operations/fitting.md
       - operations/spatial.md
       - operations/ragged-arrays.md
   - Guides:

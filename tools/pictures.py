@@ -376,6 +376,62 @@ def street() -> tuple[RaggedPointCloud, RaggedArray]:
 
 
 @picture
+def terrain() -> Any:
+    rng = np.random.default_rng(0)
+    x, y = rng.random((2, 22_000)) * [[120], [70]]
+    z = np.zeros(len(x))
+    for tree_x, tree_y, tall in rng.uniform([55, 0, 9], [120, 70, 22], (45, 3)):
+        crown = tall - 0.35 * ((x - tree_x) ** 2 + (y - tree_y) ** 2)
+        z = np.where((crown > tall / 2) & (rng.random(len(x)) < 0.7), np.maximum(z, crown), z)
+    for house_x, house_y, half in ((16, 35, 9), (40, 14, 6), (40, 52, 7)):
+        inside = (abs(x - house_x) < half) & (abs(y - house_y) < 1.3 * half)
+        z = np.where(inside, 9 - 0.4 * abs(x - house_x), z)
+    z += 0.1 * x + 3 * np.sin(x / 17) * np.cos(y / 23) + rng.normal(0, 0.05, len(x))
+    pc = RaggedPointCloud(np.c_[x, y, z])
+    ground = pc.classify_ground()
+    height, strip = pc.height_above_ground(ground), abs(y - 35) < 5
+    figure, axes = plt.subplots(
+        2, 3, figsize=(9, 3.1), layout="constrained", height_ratios=[70, 40]
+    )
+    views = {
+        "z": (z, z, {"cmap": "viridis", "vmin": 0, "vmax": z.max()}),
+        "classify_ground()": (z, np.where(ground, ORANGE, GREY), {}),
+        "height_above_ground(ground)": (height, height, {"cmap": "viridis", "vmin": 0, "vmax": 22}),
+    }
+    for (above, beside), (title, (level, color, style)) in zip(axes.T, views.items(), strict=True):
+        dots(above, pc.points, color, 3, **style)
+        dots(beside, np.c_[x, level][strip], color[strip], 2, **style)
+        above.set_title(title, **CODE)
+        above.set(xlim=(0, 120), ylim=(0, 70), xticks=[], yticks=[], aspect="equal")
+        beside.set(xlim=(0, 120), ylim=(-3, 37), xticks=[], yticks=[], aspect="equal")
+    for ax, note in zip(axes[1], ["a strip from the side", "ground in orange", ""], strict=True):
+        ax.set_xlabel(note)
+    return figure
+
+
+@picture
+def fitting() -> Any:
+    pc = street()[0].crop([-17, -16, -3], [17, 16, 9]).voxel_downsample(0.1)
+    figure, axes = panels("fit_plane(0.1)", "before", "register(target, 2.0)", height=2.9)
+    camera, inliers = Camera((-9, -16, 11), (0, 6.5, 0.5)), pc.fit_plane(0.1).inliers
+    near = pc.points[:, 1] > -1
+    camera.dots(axes[0], pc.points[near], np.where(inliers, ORANGE, GREY)[near], 1.2)
+    camera.frame(axes[0], 0.38, 1.25)
+    motion, is_even = np.eye(4), np.arange(pc.num_points) % 2 == 0
+    motion[:2] = [[np.cos(0.08), -np.sin(0.08), 0, 1.0], [np.sin(0.08), np.cos(0.08), 0, 0.5]]
+    source, target = pc.select(is_even).transform(motion), pc.select(~is_even)
+    aligned = source.transform(source.register(target, 2.0).matrices)
+    for ax, moved in zip(axes[1:], (source, aligned), strict=True):
+        for cloud, color, size in ((target, BLUE, 5), (moved, ORANGE, 1)):
+            dots(ax, cloud.crop([-99, -99, -1.4], [99, 99, 1]).points, color, size)
+        Camera.frame(ax, 19, 1.25)
+    notes = ["inliers in orange", "from above, the target in blue", "the road is not drawn"]
+    for ax, note in zip(axes, notes, strict=True):
+        ax.set_xlabel(note)
+    return figure
+
+
+@picture
 def geometry() -> Any:
     pc = street()[0].crop([-17, -1, -3], [17, 16, 9]).voxel_downsample(0.1)
     titles = ["estimate_normals(k=30)", "local_geometry(k=30)", "cluster(0.5, min_points=5)"]

@@ -10,12 +10,18 @@ import numpy as np
 import pytest
 
 import raggedpc
-from examples import aerial_clusters, kpconv_pyramid, point_transformer, pointrcnn_pooling
+from examples import (
+    aerial_clusters,
+    kpconv_pyramid,
+    point_transformer,
+    pointrcnn_pooling,
+    sweep_objects,
+)
 from raggedpc._basics.devices import on_device
 from tests import scans
 from tests.backends import host
 
-EXAMPLES = (aerial_clusters, kpconv_pyramid, point_transformer, pointrcnn_pooling)
+EXAMPLES = (aerial_clusters, kpconv_pyramid, point_transformer, pointrcnn_pooling, sweep_objects)
 
 
 def kitti(ending):
@@ -122,6 +128,23 @@ def test_aerial_clusters(script, tmp_path):
     ground = 2  # the class in LAS
     everywhere = raggedpc.read(tiles()[0]).attributes["classification"]
     assert np.mean(found.attributes["classification"] == ground) < np.mean(everywhere == ground) / 3
+
+
+def test_sweep_objects(script, tmp_path):
+    """The two KITTI sweeps are of different places, so a second view of one is made of its half."""
+    sweep, pose, turn = raggedpc.read(kitti(".bin")[0]), np.eye(4), np.radians(2)
+    pose[:2] = [[np.cos(turn), -np.sin(turn), 0, 1.3], [np.sin(turn), np.cos(turn), 0, 0.2]]
+    is_even = np.arange(sweep.num_points) % 2 == 0
+    files = [tmp_path / "0.npy", tmp_path / "1.npy", kitti(".bin")[1]]
+    np.save(files[0], sweep.select(is_even).points)
+    np.save(files[1], sweep.select(~is_even).transform(np.linalg.inv(pose)).points)
+    variables, printed = script(sweep_objects, *files)
+    np.testing.assert_allclose(variables["found"].matrices[0], pose, atol=0.01)
+    assert [line.split()[0] for line in printed.splitlines()] == ["objects", "moved", "no"]
+    pedestrian = [8.7, -1.9]  # as KITTI's label has it
+    first_boxes = variables["boxes"].values[: variables["boxes"].row_splits[1]]
+    box = first_boxes[np.linalg.norm(first_boxes[:, :2] - pedestrian, axis=1).argmin()]
+    np.testing.assert_allclose(box[[0, 1, 5]], [*pedestrian, 1.7], atol=0.3)
 
 
 @pytest.mark.parametrize("module", EXAMPLES, ids=lambda module: module.__name__)
