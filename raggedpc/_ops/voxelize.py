@@ -1,13 +1,16 @@
 """Grouping points by voxel."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from raggedpc._backends import implementation
 from raggedpc._backends.protocol.group_keys import Groups
 from raggedpc._backends.protocol.voxelize import FusedVoxelize, Limits, VoxelGroups, Voxelize
-from raggedpc._backends.voxel_rule import coords_in_grid, fits_int64, real_coords
+from raggedpc._backends.voxel_rule import fits_int64, real_coords
 from raggedpc._basics.devices import (
     CPU,
     Array,
@@ -69,13 +72,12 @@ class Lattice:
             raise self._overflow(points)
         return VoxelGroups(group_keys(keys, points.row_splits), may_overflow=True)
 
-    def keys_in_grid(self, points: RaggedArray, shape: tuple[int, ...]) -> tuple[Array, Array]:
-        """The rows of the points within a grid, and keys for `group_keys`."""
-        arguments = (points.values, points.row_splits, *self._beside(points.values), shape)
-        if is_cuda(points.values):
-            return coords_in_grid(*arguments)
-        backend: Voxelize = implementation("voxelize", points.values)
-        return backend.keys_in_grid(*arguments)
+    def coords_in_grid(self, points: RaggedArray, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        """The rows whose voxels are from 0 to `shape - 1`, and those voxels as (3, rows) int64."""
+        coords = real_coords(points.values, points.row_splits, *self._beside(points.values))
+        x, y, z = ((c >= 0) & (c < _end_of(side)) for c, side in zip(coords.T, shape, strict=True))
+        rows = true_positions(x & y & z)
+        return rows, take(coords, rows).T.astype(np.int64, order="C")
 
     def group_coords(self, points: RaggedArray, groups: Groups) -> Array:
         """The voxel of each group, as (V, 3) int64."""
@@ -121,6 +123,12 @@ def _as_parameter(value: ArrayLike, name: str, points: RaggedArray, sign: str) -
     return to_device(triples, points.device)
 
 
+def _end_of(side: int) -> float:
+    """The float64 that a coordinate is below just if it is below `side`, and fits int64."""
+    side = min(side, 2**63)
+    return float(side) if float(side) >= side else math.nextafter(side, math.inf)
+
+
 def first_members(groups: Groups) -> Array:
     """The lowest index in each group."""
     return take(groups.indices, groups.row_splits[:-1])
@@ -157,15 +165,15 @@ def _as_cap(cap: int | None, name: str) -> int | None:
 
 
 def _find_voxels(lattice: Lattice, points: RaggedArray, limits: Limits) -> tuple[Groups, Array]:
-    if is_cuda(points.values) and any(limits):
-        fused: FusedVoxelize = implementation("voxelize", points.values)
+    if any(limits):
+        backend: Voxelize | FusedVoxelize = implementation("voxelize", points.values)
         arguments = (points.values, points.row_splits, lattice.origins, lattice.sizes)
-        if found := fused.limited_voxels(*arguments, limits):
+        if found := backend.limited_voxels(*arguments, limits):
             return found
     if limits.shape is None:
         groups = _capped(lattice.group(points).groups, limits)
     else:
-        rows, keys = lattice.keys_in_grid(points, limits.shape)
+        rows, keys = lattice.coords_in_grid(points, limits.shape)
         row_splits = namespace(rows).searchsorted(rows, points.row_splits)
         groups = _capped(group_keys(keys, row_splits), limits)
         groups = groups._replace(indices=take(rows, groups.indices))

@@ -50,7 +50,9 @@ def pad_rows(
     require_memory(values, size, f"a padded array of shape {shape}", "Keep the rows ragged.")
     for_empty = None if empty is None else as_fill(empty, values.dtype, "empty")
     if not isinstance(fill, str):
-        padded = xp.full(shape, as_fill(fill, values.dtype), values.dtype)
+        number = np.asarray(as_fill(fill, values.dtype))
+        is_zero = number.dtype.kind in "biuf" and not any(number.tobytes())
+        padded = xp.zeros(shape, values.dtype) if is_zero else xp.full(shape, number[()], values.dtype)
         _place_rows(values, row_splits, padded)
     elif fill in ("first", "repeat"):
         if for_empty is None and fill == "repeat" and width and any_true(counts == 0):
@@ -74,7 +76,7 @@ def _place_rows(values: Array, row_splits: Array, padded: Array) -> None:
     if not values.size:
         return
     xp, (rows, width) = namespace(values), padded.shape[:2]
-    shifts = xp.arange(rows, dtype=np.int64) * width - row_splits[:-1]
+    shifts = xp.arange(0, rows * width, width, dtype=np.int64) - row_splits[:-1]
     slots = spread(shifts, row_splits, len(values))
     slots += xp.arange(len(values), dtype=np.int64)
     target, source = padded.reshape(rows * width, -1), values.reshape(len(values), -1)

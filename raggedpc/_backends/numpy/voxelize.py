@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from raggedpc._backends.voxel_rule import coords_in_grid, fits_int64, real_coords
+from raggedpc._backends.protocol.voxelize import Limits
+from raggedpc._backends.voxel_rule import fits_int64, real_coords
 from raggedpc._basics.devices import Array
 
 
@@ -15,4 +16,7 @@ def voxel_keys(points: Array, row_splits: Array, origins: Array, sizes: Array) -
     return voxel_coords(points, row_splits, origins, sizes)
 
 
-keys_in_grid = coords_in_grid
+def limited_voxels(
+    points: Array, row_splits: Array, origins: Array, sizes: Array, limits: Limits
+) -> None:
+    """The twin is the array code that any back end can fall back on."""

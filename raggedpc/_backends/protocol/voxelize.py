@@ -38,10 +38,13 @@ class Voxelize(Protocol):
         The coordinates themselves will do. Fewer and narrower keys are quicker to sort.
         """
 
-    def keys_in_grid(
-        self, points: Array, row_splits: Array, origins: Array, sizes: Array, shape: tuple[int, ...]
-    ) -> tuple[Array, Array]:
-        """The ascending rows whose voxels are from 0 to `shape - 1`, and `voxel_keys` for them."""
+    def limited_voxels(
+        self, points: Array, row_splits: Array, origins: Array, sizes: Array, limits: Limits
+    ) -> tuple[Groups, Array] | None:
+        """The groups within `limits`, and their (V, 3) coordinates.
+
+        None leaves these limits to the array code in `raggedpc._ops.voxelize`, which defines them.
+        """
 
 
 class FusedVoxelize(Protocol):
@@ -63,7 +66,7 @@ class FusedVoxelize(Protocol):
     def limited_voxels(
         self, points: Array, row_splits: Array, origins: Array, sizes: Array, limits: Limits
     ) -> tuple[Groups, Array] | None:
-        """The groups within `limits`, and their coordinates. None unless 64 bits number them."""
+        """As in `Voxelize`."""
 
     def pick_nearest(self, points: Array, means: Array, groups: Groups) -> Array:
         """Each group's point with the least `(dx*dx + dy*dy) + dz*dz` from its row of `means`."""

@@ -7,17 +7,17 @@ import numpy as np
 
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
 from raggedpc._backends.numba.runtime.threads import for_spans
-from raggedpc._backends.voxel_rule import INT64_END, coords_in_grid, grid_ends
+from raggedpc._backends.voxel_rule import INT64_END
 from raggedpc._basics.devices import Array
 
 # From here to twice as much, consecutive whole float64 have consecutive bit patterns. Numbering
 # voxels in that range spares a conversion to int64, which AVX2 cannot do on vectors.
-_FIRST_NUMBER = 2.0**52
+FIRST_NUMBER = 2.0**52
 # The bulk of an axis is the range of this many of its coordinates, less a share at either end.
 _SAMPLE_SIZE = 1024
 _SHARE_LEFT_OUT = 1 / 400
 
-_Triple = tuple[float, float, float]
+Triple = tuple[float, float, float]
 
 
 def voxel_coords(points: Array, row_splits: Array, origins: Array, sizes: Array) -> Array | None:
@@ -38,23 +38,6 @@ def voxel_keys(points: Array, row_splits: Array, origins: Array, sizes: Array) -
     return voxel_coords(points, row_splits, origins, sizes)
 
 
-def keys_in_grid(
-    points: Array, row_splits: Array, origins: Array, sizes: Array, shape: tuple[int, ...]
-) -> tuple[Array, Array]:
-    if math.prod(shape) >= _FIRST_NUMBER:
-        return coords_in_grid(points, row_splits, origins, sizes, shape)
-    inputs = tuple(map(readonly, (points.reshape(-1), row_splits, origins, sizes)))
-    numbers, rows = np.empty(len(points), np.float64), np.empty(len(points), np.int64)
-
-    def number(first: int, last: int) -> None:
-        _number_in_grid(*inputs, grid_ends(shape), numbers, first, last)
-
-    for_spans(number, len(sizes), len(points))
-    keys = numbers.view(np.int64)
-    count = _drop_zeros(keys, rows)
-    return rows[:count], keys[None, :count]
-
-
 def _fill_axis(inputs: tuple[Array, ...], axis: int, coords: Array) -> bool:
     def fill(start: int, stop: int) -> bool:
         cloud = int(np.searchsorted(inputs[1], start, side="right")) - 1
@@ -68,7 +51,7 @@ def _number_without_gaps(inputs: tuple[Array, ...], numbers: Array) -> bool:
 
     The bulk, a box judged by a sample, keeps its voxels. The few coordinates outside it are ranked.
     """
-    sample = _coords_of(inputs, np.arange(0, len(numbers), len(numbers) // _SAMPLE_SIZE + 1))
+    sample = _coords_of_rows(inputs, np.arange(0, len(numbers), len(numbers) // _SAMPLE_SIZE + 1))
     if sample is None:
         return False
     sample.sort(axis=1)
@@ -78,18 +61,18 @@ def _number_without_gaps(inputs: tuple[Array, ...], numbers: Array) -> bool:
     is_far = np.empty(len(numbers), np.bool_)
     _mark_far(*inputs, low, high, is_far)
     far = is_far.nonzero()[0]
-    if (coords := _coords_of(inputs, far)) is None:
+    if (coords := _coords_of_rows(inputs, far)) is None:
         return False
     starts, widths = zip(*map(_close_gaps, coords, lows, highs), strict=True)
-    if math.prod(widths) >= _FIRST_NUMBER:
+    if math.prod(widths) >= FIRST_NUMBER:
         return False
-    first = _FIRST_NUMBER + float(np.ravel_multi_index(starts, widths))
+    first = FIRST_NUMBER + float(np.ravel_multi_index(starts, widths))
     _number_bulk(*inputs, low, float(widths[1]), float(widths[2]), first, numbers)
-    numbers[far] = _FIRST_NUMBER + np.ravel_multi_index(tuple(coords), widths)
+    numbers[far] = FIRST_NUMBER + np.ravel_multi_index(tuple(coords), widths)
     return True
 
 
-def _coords_of(inputs: tuple[Array, ...], rows: Array) -> Array | None:
+def _coords_of_rows(inputs: tuple[Array, ...], rows: Array) -> Array | None:
     flat, row_splits, origins, sizes = inputs
     points = flat.reshape(-1, 3).take(rows, axis=0)
     return voxel_coords(points, rows.searchsorted(row_splits), origins, sizes)
@@ -154,48 +137,14 @@ def _number_voxels(
         if begin == end:
             continue
         values, out = flat[3 * begin : 3 * end], numbers[begin:end]
-        origin, size = _triple(origins[cloud], 0), _triple(sizes[cloud], 0)
+        origin, size = triple(origins[cloud], 0), triple(sizes[cloud], 0)
         lowest, highest = _bounds(values)
-        low, high = _coords(lowest, origin, size), _coords(highest, origin, size)
+        low, high = coords_of(lowest, origin, size), coords_of(highest, origin, size)
         nx, ny, nz = high[0] - low[0] + 1, high[1] - low[1] + 1, high[2] - low[2] + 1
-        if not (_fits(min(low), max(high)) and nx * ny * nz < _FIRST_NUMBER):
+        if not (_fits(min(low), max(high)) and nx * ny * nz < FIRST_NUMBER):
             return False
-        _number_in_box(values, origin, size, low, ny, nz, _FIRST_NUMBER, out)
+        _number_in_box(values, origin, size, low, ny, nz, FIRST_NUMBER, out)
     return True
-
-
-@kernel
-def _number_in_grid(
-    flat: Array,
-    row_splits: Array,
-    origins: Array,
-    sizes: Array,
-    ends: _Triple,
-    numbers: Array,
-    first: int,
-    last: int,
-) -> None:
-    """Owns whole clouds. A point outside the grid gets zero."""
-    nx, ny, nz = ends
-    for cloud in range(first, last):
-        begin, end = row_splits[cloud], row_splits[cloud + 1]
-        values, out = flat[3 * begin : 3 * end], numbers[begin:end]
-        origin, size = _triple(origins[cloud], 0), _triple(sizes[cloud], 0)
-        for at in range(len(out)):
-            x, y, z = _coords(_triple(values, at), origin, size)
-            inside = (x >= 0) & (y >= 0) & (z >= 0) & (x < nx) & (y < ny) & (z < nz)
-            out[at] = (x * ny + y) * nz + z + _FIRST_NUMBER if inside else 0.0
-
-
-@kernel
-def _drop_zeros(keys: Array, rows: Array) -> int:
-    """Move the other keys to the front, note where they were, and count them."""
-    count = np.uint64(0)
-    for at in range(len(keys)):
-        key = keys[at]
-        keys[count], rows[count] = key, at
-        count += np.uint64(key != 0)
-    return np.int64(count)  # type: ignore[return-value]
 
 
 @kernel
@@ -204,16 +153,16 @@ def _mark_far(
     row_splits: Array,
     origins: Array,
     sizes: Array,
-    low: _Triple,
-    high: _Triple,
+    low: Triple,
+    high: Triple,
     is_far: Array,
 ) -> None:
     for cloud in range(len(sizes)):
         begin, end = row_splits[cloud], row_splits[cloud + 1]
         values, out = flat[3 * begin : 3 * end], is_far[begin:end]
-        origin, size = _triple(origins[cloud], 0), _triple(sizes[cloud], 0)
+        origin, size = triple(origins[cloud], 0), triple(sizes[cloud], 0)
         for at in range(len(out)):
-            x, y, z = _coords(_triple(values, at), origin, size)
+            x, y, z = coords_of(triple(values, at), origin, size)
             is_below = (x < low[0]) | (y < low[1]) | (z < low[2])
             out[at] = is_below | (x > high[0]) | (y > high[1]) | (z > high[2])
 
@@ -224,7 +173,7 @@ def _number_bulk(
     row_splits: Array,
     origins: Array,
     sizes: Array,
-    low: _Triple,
+    low: Triple,
     ny: float,
     nz: float,
     first: float,
@@ -234,16 +183,16 @@ def _number_bulk(
     for cloud in range(len(sizes)):
         begin, end = row_splits[cloud], row_splits[cloud + 1]
         values, out = flat[3 * begin : 3 * end], numbers[begin:end]
-        origin, size = _triple(origins[cloud], 0), _triple(sizes[cloud], 0)
+        origin, size = triple(origins[cloud], 0), triple(sizes[cloud], 0)
         _number_in_box(values, origin, size, low, ny, nz, first, out)
 
 
 @helper
 def _number_in_box(
     flat: Array,
-    origin: _Triple,
-    size: _Triple,
-    low: _Triple,
+    origin: Triple,
+    size: Triple,
+    low: Triple,
     ny: float,
     nz: float,
     first: float,
@@ -251,27 +200,27 @@ def _number_in_box(
 ) -> None:
     """The voxel `low` gets the number `first`."""
     for at in range(len(numbers)):
-        x, y, z = _coords(_triple(flat, at), origin, size)
+        x, y, z = coords_of(triple(flat, at), origin, size)
         numbers[at] = ((x - low[0]) * ny + (y - low[1])) * nz + (z - low[2]) + first
 
 
 @helper
-def _triple(flat: Array, at: int) -> _Triple:
+def triple(flat: Array, at: int) -> Triple:
     return flat[3 * at], flat[3 * at + 1], flat[3 * at + 2]
 
 
 @helper
-def _bounds(flat: Array) -> tuple[_Triple, _Triple]:
-    low = high = _triple(flat, 0)
+def _bounds(flat: Array) -> tuple[Triple, Triple]:
+    low = high = triple(flat, 0)
     for at in range(len(flat) // 3):
-        x, y, z = _triple(flat, at)
+        x, y, z = triple(flat, at)
         low = min(low[0], x), min(low[1], y), min(low[2], z)
         high = max(high[0], x), max(high[1], y), max(high[2], z)
     return low, high
 
 
 @helper
-def _coords(point: _Triple, origin: _Triple, size: _Triple) -> _Triple:
+def coords_of(point: Triple, origin: Triple, size: Triple) -> Triple:
     return (
         np.floor((point[0] - origin[0]) / size[0]),
         np.floor((point[1] - origin[1]) / size[1]),
