@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from raggedpc._backends import implementation
+from raggedpc._backends.protocol.padding import Padding
 from raggedpc._backends.sound_splits import sound_splits
 from raggedpc._basics.devices import Array, device_of, is_cuda, namespace, on_device, on_own_device
 from raggedpc._basics.masks import any_true
@@ -50,10 +52,8 @@ def pad_rows(
     require_memory(values, size, f"a padded array of shape {shape}", "Keep the rows ragged.")
     for_empty = None if empty is None else as_fill(empty, values.dtype, "empty")
     if not isinstance(fill, str):
-        number = np.asarray(as_fill(fill, values.dtype))
-        is_zero = number.dtype.kind in "biuf" and not any(number.tobytes())
-        padded = xp.zeros(shape, values.dtype) if is_zero else xp.full(shape, number[()], values.dtype)
-        _place_rows(values, row_splits, padded)
+        backend: Padding = implementation("padding", values)
+        padded = backend.fill_rows(values, row_splits, width, as_fill(fill, values.dtype))
     elif fill in ("first", "repeat"):
         if for_empty is None and fill == "repeat" and width and any_true(counts == 0):
             raise ValueError(
@@ -70,21 +70,6 @@ def pad_rows(
     elif for_empty is not None:
         padded[counts == 0] = for_empty
     return padded
-
-
-def _place_rows(values: Array, row_splits: Array, padded: Array) -> None:
-    if not values.size:
-        return
-    xp, (rows, width) = namespace(values), padded.shape[:2]
-    shifts = xp.arange(0, rows * width, width, dtype=np.int64) - row_splits[:-1]
-    slots = spread(shifts, row_splits, len(values))
-    slots += xp.arange(len(values), dtype=np.int64)
-    target, source = padded.reshape(rows * width, -1), values.reshape(len(values), -1)
-    if not is_cuda(values) and values.dtype.kind in "biufc":
-        # NumPy moves an entry several times as fast if it is one item.
-        item = np.dtype((np.void, source[0].nbytes))
-        target, source = target.view(item)[:, 0], np.ascontiguousarray(source).view(item)[:, 0]
-    target[slots] = source
 
 
 def _copy_entries(values: Array, row_splits: Array, shape: tuple[int, ...], cycles: bool) -> Array:

@@ -154,10 +154,14 @@ def _lay_out(
             coords[own, 0], coords[own, 1], coords[own, 2] = x, column - x * ny, cell - column * nz
             groups.row_splits[own] = place
             places[voxel], place = place, place + places[voxel]
-        for at in range(found.num_points[cloud]):
-            voxel = kept[at] & _LOW_HALF
-            groups.indices[places[voxel]] = kept[at] >> _HALF
-            places[voxel] += 1
+        # Clearing in order brings the result into the cache far sooner than scattering would.
+        result = groups.indices[starts[cloud] : place]
+        for at in range(len(result)):
+            result[at] = 0
+        for point in kept[: len(result)]:
+            slot = places[point & _LOW_HALF]
+            places[point & _LOW_HALF] = slot + 1
+            groups.indices[slot] = point >> _HALF
 
 
 @helper
