@@ -12,6 +12,7 @@ from raggedpc._backends.protocol.gather import Gather
 from raggedpc._backends.protocol.group_keys import GroupKeys
 from raggedpc._backends.protocol.knn import Knn
 from raggedpc._backends.protocol.local_geometry import LocalShapes
+from raggedpc._backends.protocol.padding import Padding
 from raggedpc._backends.protocol.poisson_sample import FusedPoissonSample, PoissonSample
 from raggedpc._backends.protocol.radius_search import FirstWithin, RadiusSearch
 from raggedpc._backends.protocol.raster import Raster
@@ -28,6 +29,7 @@ class Everywhere(NamedTuple):
     group_keys: GroupKeys
     knn: Knn
     local_geometry: LocalShapes
+    padding: Padding
     radius_search: RadiusSearch
     raster: Raster
     reduce_rows: ReduceRows
@@ -63,6 +65,7 @@ if TYPE_CHECKING:
             group_keys,
             knn,
             local_geometry,
+            padding,
             poisson_sample,
             radius_search,
             raster,
@@ -79,6 +82,7 @@ if TYPE_CHECKING:
             group_keys,
             knn,
             local_geometry,
+            padding,
             radius_search,
             raster,
             reduce_rows,
@@ -96,6 +100,7 @@ if TYPE_CHECKING:
             group_keys,
             knn,
             local_geometry,
+            padding,
             poisson_sample,
             radius_search,
             raster,
@@ -112,6 +117,7 @@ if TYPE_CHECKING:
             group_keys,
             knn,
             local_geometry,
+            padding,
             radius_search,
             raster,
             reduce_rows,
@@ -129,6 +135,7 @@ if TYPE_CHECKING:
             group_keys,
             knn,
             local_geometry,
+            padding,
             poisson_sample,
             radius_search,
             raster,
@@ -145,6 +152,7 @@ if TYPE_CHECKING:
             group_keys,
             knn,
             local_geometry,
+            padding,
             radius_search,
             raster,
             reduce_rows,

@@ -12,5 +12,7 @@ def fill_rows(values: Array, row_splits: Array, width: int, fill: Any) -> Array:
     xp, rows = namespace(values), len(row_splits) - 1
     padded = xp.full((rows * width, *values.shape[1:]), fill, values.dtype)
     shifts = xp.arange(rows, dtype=np.int64) * width - row_splits[:-1]
-    padded[spread(shifts, row_splits, len(values)) + xp.arange(len(values), dtype=np.int64)] = values
+    padded[spread(shifts, row_splits, len(values)) + xp.arange(len(values), dtype=np.int64)] = (
+        values
+    )
     return padded.reshape(rows, width, *values.shape[1:])

@@ -15,7 +15,6 @@ from raggedpc._basics.row_splits import (
     checked_on_host,
     counts_from_splits,
     expand_ranges,
-    spread,
     take,
 )
 from raggedpc._basics.validation import as_fill, as_integer

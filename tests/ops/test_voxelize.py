@@ -253,7 +253,13 @@ def test_all_limits_at_once(backend, shape):
 
 @pytest.mark.parametrize(
     "shape",
-    [(2**16, 2**16, 1), (2**16 - 1, 2**16 + 1, 1), (2**26, 2**26 - 1, 1), (2**53 + 1, 1, 1)],
+    [
+        (2**16, 2**16, 1),
+        (2**16 - 1, 2**16 + 1, 1),
+        (49, 1789569, 48),
+        (2**26, 2**26 - 1, 1),
+        (2**53 + 1, 1, 1),
+    ],
 )
 def test_the_last_voxel_of_a_grid_is_inside(backend, shape):
     last = np.array([side - 1 for side in shape], float)

@@ -95,6 +95,10 @@ def test_the_kernels_that_only_some_inputs_take():
     pc.roi_pool(np.c_[points[:50], np.full((50, 4), 0.2, np.float32)], 9)
     for channels in (1, LANES - 1, 5 * LANES + 1):
         pc.voxelize(0.5).reduce(np.ones((len(points), channels), np.float32), "mean")
+    for shape, cap in [((9, 9, 1), None), ((900, 900, 900), 1), ((900, 900, 900), None)]:
+        for batch in (pc, RaggedPointCloud(points[:9], [0, 0, 1, 3, 9])):
+            voxels = batch.voxelize(1 / np.array(shape), shape=shape, max_voxels=cap)
+            voxels.gather(batch.points).to_padded(0)
     far = RaggedPointCloud(np.r_[points, np.float32([[1e15, -1e15, 1e15]])])
     far.voxelize(0.01)
     far.poisson_sample(0.05)

@@ -76,7 +76,11 @@ def test_bad_arguments(call, error, message):
 @pytest.mark.parametrize(("dtype", "entry"), [("f4", (3,)), ("i8", ()), ("i2", ()), ("f4", (0,))])
 def test_padding_many_entries(backend, dtype, entry):
     counts = np.random.default_rng(0).integers(0, 8, 3000)
-    values = np.arange(counts.sum() * np.prod(entry, dtype=int)).astype(dtype).reshape(counts.sum(), *entry)
+    values = (
+        np.arange(counts.sum() * np.prod(entry, dtype=int))
+        .astype(dtype)
+        .reshape(counts.sum(), *entry)
+    )
     expected = np.full((len(counts), 7, *entry), -2, dtype)
     expected[np.arange(7) < counts[:, None]] = values
     padded = RaggedArray.from_counts(values, counts).to(backend.device).to_padded(-2)
