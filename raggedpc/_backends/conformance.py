@@ -13,6 +13,7 @@ from raggedpc._backends.protocol.group_keys import GroupKeys
 from raggedpc._backends.protocol.knn import Knn
 from raggedpc._backends.protocol.local_geometry import LocalShapes
 from raggedpc._backends.protocol.padding import Padding
+from raggedpc._backends.protocol.plane_votes import PlaneVotes
 from raggedpc._backends.protocol.poisson_sample import FusedPoissonSample, PoissonSample
 from raggedpc._backends.protocol.radius_search import FirstWithin, RadiusSearch
 from raggedpc._backends.protocol.raster import Raster
@@ -30,6 +31,7 @@ class Everywhere(NamedTuple):
     knn: Knn
     local_geometry: LocalShapes
     padding: Padding
+    plane_votes: PlaneVotes
     radius_search: RadiusSearch
     raster: Raster
     reduce_rows: ReduceRows
@@ -66,6 +68,7 @@ if TYPE_CHECKING:
             knn,
             local_geometry,
             padding,
+            plane_votes,
             poisson_sample,
             radius_search,
             raster,
@@ -83,6 +86,7 @@ if TYPE_CHECKING:
             knn,
             local_geometry,
             padding,
+            plane_votes,
             radius_search,
             raster,
             reduce_rows,
@@ -101,6 +105,7 @@ if TYPE_CHECKING:
             knn,
             local_geometry,
             padding,
+            plane_votes,
             poisson_sample,
             radius_search,
             raster,
@@ -118,6 +123,7 @@ if TYPE_CHECKING:
             knn,
             local_geometry,
             padding,
+            plane_votes,
             radius_search,
             raster,
             reduce_rows,
@@ -136,6 +142,7 @@ if TYPE_CHECKING:
             knn,
             local_geometry,
             padding,
+            plane_votes,
             poisson_sample,
             radius_search,
             raster,
@@ -153,6 +160,7 @@ if TYPE_CHECKING:
             knn,
             local_geometry,
             padding,
+            plane_votes,
             radius_search,
             raster,
             reduce_rows,

@@ -139,8 +139,8 @@ class VoxelMethods(Selection):
         Examples
         --------
         >>> from raggedpc import RaggedPointCloud
-        >>> pc = RaggedPointCloud([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]])
+        >>> pc = RaggedPointCloud([[0, 0, 0], [1, 0, 0], [1, 0, 1], [0, 0, 1]])
         >>> pc.curve_codes(1.0), pc.curve_codes(1.0, curve="hilbert")
-        (array([0, 4, 6, 2]), array([0, 1, 2, 3]))
+        (array([0, 4, 5, 1]), array([0, 1, 2, 3]))
         """
         return curve_codes(self._ragged, voxel_size, curve)

@@ -13,6 +13,7 @@ from raggedpc._basics.row_splits import positions_in_rows, row_ids, spread, take
 from raggedpc._basics.validation import require_rows
 from raggedpc._ops.knn import as_k, nearest_in_chunks
 from raggedpc._ops.queries import as_queries, query_points
+from raggedpc._types.jagged import flattened
 from raggedpc._types.ragged_array import RaggedArray
 from raggedpc._types.reduce_rows import reduce_rows
 from raggedpc._types.sound_points import sound_pair
@@ -24,7 +25,7 @@ _WEIGHT_COST = 3
 @on_own_device
 def interpolate(points: RaggedArray, values: ArrayLike, queries: Any, k: Any) -> Array:
     k = as_k(k, points)
-    values = as_array(values, "values", points.device)
+    values = as_array(flattened(values, "values", points), "values", points.device)
     require_rows(values, "values", len(points.values), "point")
     if values.dtype.kind not in "biuf" or values.dtype.itemsize > 8:
         raise TypeError(f"values must be bools, integers or floats, got {values.dtype}")

@@ -91,7 +91,10 @@ OPTIONS = {
     "raggedpc.radius_search": [{"max_neighbors": 3, "keep": "random", "exclude_self": True}],
     "count_neighbors": [{"queries": "queries"}],
     "iter_radius_search": [{"queries": "queries"}],
-    "voxel_downsample": [{"position": "nearest"}],
+    "voxel_downsample": [{"position": "nearest"}, {"position": "random", "reduce": "picked"}],
+    "voxelize": [{"shape": SHAPE, "max_points": 2, "max_voxels": 9}, {"max_voxels": 9}],
+    "curve_codes": [{"curve": "hilbert"}],
+    "to_padded": [{"fill": "first"}],
     "blocks": [{"stride": 0.3, "min_points": 2}],
     "points_in_boxes": [{"boxes": "box_set"}],
     "reduce": [{"how": "mean"}],
@@ -112,6 +115,9 @@ SPECIAL = {
     "__iter__": list,
     "__reduce__": lambda target: pickle.loads(pickle.dumps(target)),
     "__getitem__": operator.itemgetter(-1),
+    "__lt__": lambda target: (
+        target[target.broadcast(target.counts) < 3] if type(target) is RaggedArray else None
+    ),
     "__mul__": lambda target: target * target,
 }
 PICKS = {"slice": slice(1, None), "rows": [2, 0, 2]}
