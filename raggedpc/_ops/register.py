@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from raggedpc._basics.devices import Array, namespace, require_device, to_device, to_host
+from raggedpc._basics.devices import Array, is_cuda, namespace, require_device, to_device, to_host
 from raggedpc._basics.masks import true_positions
 from raggedpc._basics.priorities import default_priorities
 from raggedpc._basics.row_splits import positions_in_rows, splits_from_counts, spread, take
@@ -112,7 +112,8 @@ def _iterate(
 def _some(points: RaggedArray, sizes: Array) -> RaggedArray:
     """Of each cloud, a point from each of `sizes` equal runs. A stride could follow scan lines."""
     xp, total = namespace(points.values), int(sizes.sum())
-    if total == len(points.values):
+    # A GPU would have to compile the other way in the middle of some later call.
+    if total == len(points.values) and not is_cuda(points.values):
         return RaggedArray._trusted(points.values, points.row_splits, is_sound=True)
     splits = to_device(splits_from_counts(sizes), points.device)
     runs = positions_in_rows(splits, total)
