@@ -20,7 +20,7 @@ _NAMES = [
     for module in pkgutil.iter_modules([str(_FOLDER)])
     if not (module.ispkg or module.name.startswith("_") or module.name == "gpu")
 ]
-_ONLY_BY_NAME = ("distributed",)  # takes minutes, and gigabytes of disk
+_ONLY_BY_NAME = ("distributed", "survey")  # They take minutes, and gigabytes of disk
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 _FILE = click.Path(dir_okay=False, path_type=Path)
 

@@ -32,12 +32,12 @@ SMALL_STRIPS, LARGE_STRIPS = 2, 20
 _DISK_BYTES_PER_POINT = 200  # the inputs, the scratch files and the output
 
 # In metres. Strips overlap, and do not line up with the tiles.
-_DENSITY = 10.0
+DENSITY = 10.0
 _STRIP_WIDTH, _STRIP_STEP = 230.0, 200.0
 _ORIGIN = (500_000.0, 4_100_000.0, 0.0)
 _RADIUS, _MIN_NEIGHBORS, _TILE_SIZE = 1.0, 4, 250.0
 
-Tiled = Callable[..., Path]
+Tiled = Callable[..., Any]
 Untiled = Callable[[RaggedPointCloud], RaggedPointCloud]
 
 
@@ -59,10 +59,18 @@ OPERATIONS: dict[str, tuple[Tiled, Untiled]] = {
 
 
 def write_strip(folder: Path, count: int, number: int) -> Path:
-    """One flight line as LAS, in the order flown: hills, patches of trees, and stray returns."""
+    """One flight line, in the order flown."""
     rng = np.random.default_rng(number)
-    along = np.linspace(0, count / _DENSITY / _STRIP_WIDTH, count)
+    along = np.linspace(0, count / DENSITY / _STRIP_WIDTH, count)
     across = number * _STRIP_STEP + rng.uniform(0, _STRIP_WIDTH, count)
+    return write_landscape(folder / f"strip_{number:02d}.las", across, along, number, rng)
+
+
+def write_landscape(
+    path: Path, across: np.ndarray, along: np.ndarray, number: int, rng: np.random.Generator
+) -> Path:
+    """Hills, patches of trees and stray returns at these x and y."""
+    count = len(along)
     height = 200 + 20 * np.sin(across / 170) * np.cos(along / 230) + rng.normal(0, 0.03, count)
     in_tree = (np.sin(across / 9) * np.sin(along / 7) > 0.5) & (rng.random(count) < 0.6)
     height += in_tree * rng.uniform(2, 12, count) + 60 * (rng.random(count) < 1e-3)
@@ -71,11 +79,11 @@ def write_strip(folder: Path, count: int, number: int) -> Path:
         attributes={
             "intensity": rng.integers(0, 4096, count, dtype=np.uint16),
             "classification": np.where(in_tree, 5, 2).astype(np.uint8),
+            "point_source_id": np.full(count, number, np.uint16),
             "gps_time": 100.0 * number + along / 60,
         },
         metadata=[{"las_scale": 0.001, "las_offset": _ORIGIN}],
     )
-    path = folder / f"strip_{number:02d}.las"
     raggedpc.write(path, strip)
     return path
 
@@ -95,39 +103,45 @@ def run(bench: Bench, strip_points: int = STRIP_POINTS) -> None:
         # All runs come before the checks, which would raise this process's peak memory.
         outputs = [folder / f"output_{number}.las" for number in range(len(OPERATIONS))]
         for (operation, (tiled, _)), output in zip(OPERATIONS.items(), outputs, strict=True):
-            _measure(bench.named(operation), tiled, strips, strip_points, output)
+            measure(bench.named(operation), tiled, strips, SMALL_STRIPS, strip_points, output)
         batch = raggedpc.read(strips[:SMALL_STRIPS])
         whole = RaggedPointCloud(batch.points, attributes=batch.attributes)
         for (_, untiled), output in zip(OPERATIONS.values(), outputs, strict=True):
-            _check(raggedpc.read(output), untiled(whole))
+            check(raggedpc.read(output), untiled(whole))
 
 
-def _measure(
-    bench: Bench, tiled: Tiled, strips: Sequence[Path], strip_points: int, output: Path
+def measure(
+    bench: Bench, tiled: Tiled, files: Sequence[Path], few: int, file_points: int, output: Path
 ) -> None:
-    """Report one operation's figures, and leave its output for the small survey."""
+    """Report the figures for the first `few` files and for all, and leave the output of the few."""
     with connect(workers=WORKERS) as client:
 
         def timed(count: int, path: Path) -> float:
-            path.unlink(missing_ok=True)
+            _remove(path)
             start = time.perf_counter()
-            tiled(strips[:count], path, client=client)
+            tiled(files[:count], path, client=client)
             return time.perf_counter() - start
 
         processes = client.run(os.getpid)
-        small = min(timed(SMALL_STRIPS, output) for _ in range(3))  # The first also compiles.
+        small = min(timed(few, output) for _ in range(3))  # The first also compiles.
         early = _peaks(client)
-        large = timed(LARGE_STRIPS, output.with_stem("large"))
+        large = timed(len(files), output.with_stem("large"))
         late = _peaks(client)
         expect(client.run(os.getpid) == processes, "a worker was restarted")
-    output.with_stem("large").unlink()
-    sizes = [count * strip_points for count in (SMALL_STRIPS, LARGE_STRIPS)]
+    _remove(output.with_stem("large"))
+    sizes = [count * file_points for count in (few, len(files))]
     report = partial(Record, "survey", bench.operation)
     details = {"sizes": sizes, "seconds": [small, large]}
     bench.report(report("wall time", large / small, GROWTH_LIMIT, details))
     for who, peak in late.items():
         details = {"sizes": sizes, "peaks": [early[who], peak]}
         bench.report(report(f"peak memory of {who}", peak / 2**30, MEMORY_LIMIT, details))
+
+
+def _remove(output: Path) -> None:
+    if output.is_dir():
+        shutil.rmtree(output)
+    output.unlink(missing_ok=True)
 
 
 def _peaks(client: Any) -> dict[str, int]:
@@ -140,7 +154,8 @@ def _peak_bytes() -> int:
     return int(kibibytes) * 1024
 
 
-def _check(found: RaggedPointCloud, expected: RaggedPointCloud) -> None:
+def check(found: RaggedPointCloud, expected: RaggedPointCloud) -> None:
     expect(np.array_equal(found.points, expected.points), "the points differ from one machine's")
     for name, values in expected.attributes.items():
-        expect(np.array_equal(found.attributes[name], values), f"the attribute {name} differs")
+        is_equal = np.array_equal(found.attributes[name], values, equal_nan=True)
+        expect(is_equal, f"the attribute {name} differs")
