@@ -123,7 +123,9 @@ working = together(
 )
 writing = together(
     output("A folder, for a file per input, or one file with a format's extension. May be a URL."),
-    file_format("The format of the files in a folder.  [default: parquet]"),
+    file_format(
+        "The format of the files in a folder.  [default: parquet, or the input's in a survey]"
+    ),
     click.option(
         "--relative-to",
         type=PathOrUrl(exists=True, file_okay=False),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import CancelledError, Executor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import click
 
 import raggedpc
+from raggedpc._basics.errors import require
 from raggedpc._basics.progress import progress
 from raggedpc._basics.warning_log import recorded_warnings
 from raggedpc._cli import report
@@ -162,7 +163,15 @@ def _cluster(workers: int | None, scheduler: str | None) -> Iterator[Any]:
     with connect(scheduler, workers=workers) as client:
         if scheduler is None:
             client.run(_ignore_interrupts)
-        yield client
+        try:
+            yield client
+        except require("distributed", "dask").KilledWorker as error:
+            raise click.ClickException(
+                "a task keeps killing its workers; if they run out of memory, use fewer, or give "
+                "a smaller --tile-size"
+            ) from error
+        except CancelledError as error:
+            raise click.ClickException("the cluster was lost; run this again to go on") from error
 
 
 def _executor(client: Any) -> AbstractContextManager[Executor | None]:

@@ -50,7 +50,7 @@ def command(size: Any, stride: Any, min_points: int, **settings: Any) -> None:
 
     \b
       raggedpc tile strips -o tiles --size 500
-      raggedpc tile tiles -o blocks --size 20 --stride 10 --min-points 1000 --format npz
+      raggedpc tile tiles -o blocks --size 20 --stride 10 --min-points 1000 --format parquet
     """
     run(partial(_cut, as_windows(size, stride), min_points), **settings)
 

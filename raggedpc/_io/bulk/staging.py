@@ -7,6 +7,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
@@ -18,8 +19,8 @@ _REMOTE_NAME = re.compile(rf"{re.escape(_PREFIX)}(\d+)-([0-9a-f]+){re.escape(_SU
 _MARKER = "started"
 # Nothing tells whether another machine's run is alive, so its folder is spared for this long.
 _ABANDONED_AFTER_SECONDS = 7 * 24 * 3600
-INTERRUPTIONS = (KeyboardInterrupt, SystemExit, ConnectionError)
-"""After these, the same run may well succeed."""
+INTERRUPTIONS = (KeyboardInterrupt, SystemExit, ConnectionError, CancelledError)
+"""After these, the same run may well succeed. Dask cancels its tasks when the scheduler is lost."""
 
 
 def staging_in(folder: Location, key: str | None = None) -> AbstractContextManager[Location]:
