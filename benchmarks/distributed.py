@@ -10,7 +10,7 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -88,18 +88,24 @@ def write_landscape(
     return path
 
 
-def run(bench: Bench, strip_points: int = STRIP_POINTS) -> None:
+def simulated(
+    bench: Bench, write: Callable[[Path, int, int], Path], count: int, file_points: int
+) -> Iterator[tuple[Path, list[Path]]]:
+    """Yield a temporary folder and the files in it, unless they are not wanted or have no room."""
     if "survey" not in bench.sections:
         return
-    needed = _DISK_BYTES_PER_POINT * strip_points * LARGE_STRIPS
+    needed = _DISK_BYTES_PER_POINT * file_points * count
     if shutil.disk_usage(tempfile.gettempdir()).free < needed:
         bench.missing("the survey", f"it needs {needed / 1e9:.0f} GB free under TMPDIR")
         return
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
         with connect(workers=WORKERS) as client:
-            write = partial(write_strip, folder, strip_points)
-            strips = client.gather(client.map(write, range(LARGE_STRIPS)))
+            files = client.gather(client.map(partial(write, Path(name), file_points), range(count)))
+        yield Path(name), files
+
+
+def run(bench: Bench, strip_points: int = STRIP_POINTS) -> None:
+    for folder, strips in simulated(bench, write_strip, LARGE_STRIPS, strip_points):
         # All runs come before the checks, which would raise this process's peak memory.
         outputs = [folder / f"output_{number}.las" for number in range(len(OPERATIONS))]
         for (operation, (tiled, _)), output in zip(OPERATIONS.items(), outputs, strict=True):

@@ -8,26 +8,21 @@ from __future__ import annotations
 import contextlib
 import io
 import math
-import shutil
-import tempfile
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import raggedpc
-from benchmarks.distributed import DENSITY, WORKERS, check, measure, write_landscape
+from benchmarks.distributed import DENSITY, check, measure, simulated, write_landscape
 from benchmarks.harness import Bench, expect
 from raggedpc import RaggedPointCloud
 from raggedpc._cli import main
-from raggedpc.distributed._cluster import connect
 
 TILE_POINTS = 500_000
 SMALL_TILES, LARGE_TILES = 10, 100
 STEPS = "--radius-outliers 1,4 --poisson 0.5 --ground --height --normals k=12,radius=2"
-_DISK_BYTES_PER_POINT = 200  # the inputs, the scratch files and the outputs
 
 
 def write_tile(folder: Path, count: int, number: int) -> Path:
@@ -59,17 +54,7 @@ def in_memory(pc: RaggedPointCloud) -> RaggedPointCloud:
 
 
 def run(bench: Bench, tile_points: int = TILE_POINTS) -> None:
-    if "survey" not in bench.sections:
-        return
-    needed = _DISK_BYTES_PER_POINT * tile_points * LARGE_TILES
-    if shutil.disk_usage(tempfile.gettempdir()).free < needed:
-        bench.missing("the survey", f"it needs {needed / 1e9:.0f} GB free under TMPDIR")
-        return
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        with connect(workers=WORKERS) as client:
-            write = partial(write_tile, folder, tile_points)
-            tiles = client.gather(client.map(write, range(LARGE_TILES)))
+    for folder, tiles in simulated(bench, write_tile, LARGE_TILES, tile_points):
         named = bench.named("process --survey, five steps")
         measure(named, process, tiles, SMALL_TILES, tile_points, folder / "out")
         check(raggedpc.read(folder / "out"), in_memory(raggedpc.read(tiles[:SMALL_TILES])))
