@@ -123,9 +123,10 @@ def height_above_ground(points: RaggedArray, ground: ArrayLike, max_distance: An
     levels, k = points.values[:, 2].astype(np.float64), min(_GROUND_NEIGHBORS, len(low))
     for chunk, pairs in nearest_in_chunks(below, as_queries(below, above, reach), k, _WEIGHT_COST):
         splits, rows = pairs.row_splits, high[chunk]
+        squares: Array = pairs.scores
         with np.errstate(all="ignore"):
             # A ground point right below outweighs all others.
-            weights = 1 / xp.maximum(pairs.scores.astype(np.float64), 1e-100)
+            weights = 1 / xp.maximum(squares.astype(np.float64), 1e-100)
             rises = spread(levels[rows], splits, len(weights)) - levels[low[pairs.indices]]
             total = reduce_rows(rises * weights, splits, "sum")
             heights[rows] = total / reduce_rows(weights, splits, "sum")

@@ -68,9 +68,9 @@ def _to_points(sums: Array) -> tuple[Array, Array, Array]:
     covariances = np.nan_to_num(sums[:, :3, :3] + sums[:, 3:6, :3], posinf=0, neginf=0)
     left, sizes, right = np.linalg.svd(covariances)
     left[:, :, 2] *= np.sign(np.linalg.det(left @ right))[:, None]  # never a mirror image
-    is_firm = sizes[:, 1] > _NEGLIGIBLE * sizes[:, 0]
-    turns = np.where(is_firm[:, None, None], left @ right, np.eye(3))
-    return turns, sums[:, 6, 3:6] / sums[:, 6, 6:], is_firm
+    is_line, is_flat = (sizes[:, 1:] <= _NEGLIGIBLE * sizes[:, :1]).T
+    turns = np.where(is_line[:, None, None], np.eye(3), left @ right)
+    return turns, sums[:, 6, 3:6] / sums[:, 6, 6:], ~is_flat
 
 
 def _to_planes(sums: Array, radii: Array) -> tuple[Array, Array, Array]:

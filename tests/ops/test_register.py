@@ -108,6 +108,12 @@ def test_a_scene_that_lets_the_cloud_slide_is_reported(method, noise, axes):
     assert found.matrices[0, 2, 3] == pytest.approx(-0.05, abs=0.005)
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_flat_scene_of_few_points_is_reported(method):
+    source, target = (moved(walls(30, [2], seed), SMALL) for seed in (0, 1))
+    assert not register(source, target, 1.0, method=method).converged[0]
+
+
 def test_a_flat_scene_keeps_its_first_guess_along_the_plane():
     start = motion([0, 0, 0], [0.1, 0, 0.05])
     found = register(walls(500, [2]), walls(500, [2], 1), initial=start)
