@@ -20,6 +20,7 @@ from raggedpc._ops.chunk_sizes import most_pairs, pairs_at_once
 from raggedpc._ops.kept_pairs import Cap, kept_pairs
 from raggedpc._ops.queries import as_queries, as_radii, no_pairs, slice_queries
 from raggedpc._ops.structures import Structures
+from raggedpc._types.jagged import flattened
 from raggedpc._types.neighbors import Neighbors
 from raggedpc._types.ragged_array import RaggedArray
 
@@ -165,6 +166,7 @@ def plan_checked(
 ) -> tuple[float, Queries]:
     """As `plan`, for points and queries that are sound."""
     count = len((points if rows is None else rows).values)
+    radius = flattened(radius, "radius", points if rows is None else rows)
     radii = as_radii(radius, "radius", count, points.device)
     # A plain number needs no wait for the GPU.
     largest: Any = radius if np.isscalar(radius) else radii.max() if len(radii) else 0

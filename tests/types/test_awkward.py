@@ -136,6 +136,7 @@ def test_awkward_takes_our_types():
 def test_jagged_arguments(backend):
     pc, numbers = backend.cloud([[0, 1, 3], [], [0, 2]]), ak.Array([[1, 0, 2], [], [2, 1]])
     assert host(pc.select(numbers > 1).source_indices).tolist() == [2, 3]
+    assert rows(pc.radius_search(numbers)) == [[0, 1], [1], [1, 2], [3, 4], [4]]
     assert rows(pc.knn(3, max_distance=numbers)) == [[0, 1], [1], [2, 1], [3, 4], [4]]
     assert host(pc.with_attributes(n=numbers).attributes["n"]).tolist() == [1, 0, 2, 2, 1]
     made = RaggedPointCloud(pc.points, pc.row_splits, attributes={"n": numbers[::-1][::-1]})
