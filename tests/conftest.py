@@ -6,6 +6,9 @@ from hypothesis import HealthCheck, settings
 
 from tests import backends, ptx, scans
 
+# A test must run the compiled code, whatever the cache holds. numba/test_first_call.py does not.
+os.environ["RAGGEDPC_BACKGROUND_COMPILE"] = "0"
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -1,11 +1,12 @@
 """The three back ends: plain arrays in and out, as `protocol` describes."""
 
-import functools
-import importlib
 from typing import Any
 
+from raggedpc._backends.stand_in import IDENTICAL, StandIn, load
 from raggedpc._basics.devices import Array, is_cuda
-from raggedpc._basics.settings import cpu_backend
+from raggedpc._basics.settings import chosen_backend, cpu_backend
+
+_STAND_INS = {primitive: StandIn(primitive) for primitive in IDENTICAL}
 
 
 def backend_name(array: Array) -> str:
@@ -13,10 +14,7 @@ def backend_name(array: Array) -> str:
 
 
 def implementation(primitive: str, array: Array) -> Any:
-    """The module that runs `primitive` where `array` lives. Annotate it with its protocol."""
-    return _load(backend_name(array), primitive)
-
-
-@functools.cache
-def _load(backend: str, primitive: str) -> Any:
-    return importlib.import_module(f"{__name__}.{backend}.{primitive}")
+    """What runs `primitive` where `array` lives. Annotate it with its protocol."""
+    if primitive in _STAND_INS and chosen_backend() is None and not is_cuda(array):
+        return _STAND_INS[primitive]
+    return load(backend_name(array), primitive)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from raggedpc._basics.container import cpu_quota
 from raggedpc._basics.validation import as_choice, as_integer
 
-_cpu_backend = contextvars.ContextVar("raggedpc_cpu_backend", default="numba")
+_cpu_backend = contextvars.ContextVar[str | None]("raggedpc_cpu_backend", default=None)
 _num_threads: int | None = None
 
 
@@ -22,7 +22,8 @@ def use_backend(name: str) -> Iterator[None]:
     Parameters
     ----------
     name : {"numba", "numpy"}
-        The compiled default, or the plain NumPy twins that define the results.
+        Compiled code, or the plain NumPy twins that define the results. The default is compiled
+        code too, but lets a twin answer while it is being compiled.
 
     Examples
     --------
@@ -39,8 +40,13 @@ def use_backend(name: str) -> Iterator[None]:
         _cpu_backend.reset(token)
 
 
-def cpu_backend() -> str:
+def chosen_backend() -> str | None:
+    """The name given to the `use_backend` that is in force, if any is."""
     return _cpu_backend.get()
+
+
+def cpu_backend() -> str:
+    return chosen_backend() or "numba"
 
 
 def set_num_threads(n: int | None) -> None:

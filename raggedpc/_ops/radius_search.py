@@ -11,7 +11,7 @@ from raggedpc._backends.protocol.pairs import Pairs, Queries
 from raggedpc._backends.protocol.radius_search import RadiusSearch
 from raggedpc._backends.protocol.sort_rows import SortRows
 from raggedpc._backends.protocol.wide_search import KEEPS
-from raggedpc._basics.devices import Array, namespace, on_device, on_own_device, to_host
+from raggedpc._basics.devices import Array, is_cuda, namespace, on_device, on_own_device, to_host
 from raggedpc._basics.priorities import as_seed
 from raggedpc._basics.row_splits import chunk_bounds, splits_from_counts
 from raggedpc._basics.validation import as_choice, as_flag, as_index_dtype, as_integer
@@ -103,7 +103,8 @@ class Searcher:
             queries,
             layout.index_dtype,
             layout.with_distances or by_distance,
-            layout.order == "index",
+            # On the CPU any order is that of the indices, whichever back end answers.
+            layout.order == "index" or not (by_distance or is_cuda(queries.points)),
         )
         return _sorted(pairs, by_score=True) if by_distance else pairs
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from raggedpc._backends import backend_name, implementation
+from raggedpc._backends import implementation
 from raggedpc._backends.protocol.knn import Knn
 from raggedpc._backends.protocol.pairs import Pairs, Queries
 from raggedpc._backends.protocol.radius_search import RadiusSearch
@@ -32,8 +32,8 @@ class Structures:
         """Each search checks `unchecked`, if given, in place of the points."""
         self._unchecked = unchecked
         self.points, self.device, self._is_kept = points, points.device, is_kept
-        self._trees: dict[tuple[str, np.dtype[Any]], Any] = {}
-        self._grids: dict[tuple[str, np.dtype[Any], float], Any] = {}
+        self._trees: dict[tuple[Knn, np.dtype[Any]], Any] = {}
+        self._grids: dict[tuple[RadiusSearch, np.dtype[Any], float], Any] = {}
         self._shuffled: tuple[int, Structures, Array] | None = None
 
     def checked_queries(self, queries: Any) -> RaggedArray | None:
@@ -47,19 +47,19 @@ class Structures:
     @on_own_device
     def tree(self, dtype: np.dtype[Any]) -> Any:
         """What `Knn.knn` takes, for queries of `dtype`."""
-        key = backend_name(self.points.values), dtype
+        backend: Knn = implementation("knn", self.points.values)
+        key = backend, dtype
         if key not in self._trees:
-            backend: Knn = implementation("knn", self.points.values)
             self._trees[key] = backend.build_tree(*self._arrays(dtype))
         return self._trees[key]
 
     @on_own_device
     def grid(self, dtype: np.dtype[Any], radius: float) -> Any:
         """What `RadiusSearch` takes, for queries of `dtype` and up to `radius`."""
-        key = backend_name(self.points.values), dtype, radius
+        backend: RadiusSearch = implementation("radius_search", self.points.values)
+        key = backend, dtype, radius
         grids = self._grids  # replaced and never changed, since another thread may be reading it
         if key not in grids:
-            backend: RadiusSearch = implementation("radius_search", self.points.values)
             grid = backend.build_index(*self._arrays(dtype), radius, self._is_kept)
             self._grids = grids = dict([*grids.items(), (key, grid)][-_MOST_GRIDS:])
         return grids[key]

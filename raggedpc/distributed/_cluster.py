@@ -7,12 +7,12 @@ import os
 import pickle
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, Generic, TypeVar
 
 from raggedpc import RaggedPointCloud
 from raggedpc._basics.errors import require
-from raggedpc._basics.settings import cpu_backend, get_num_threads, use_backend
+from raggedpc._basics.settings import chosen_backend, get_num_threads, use_backend
 from raggedpc._basics.validation import as_integer
 from raggedpc._basics.warning_log import recorded_warnings
 
@@ -138,10 +138,10 @@ class Task(Generic[Result]):
     """A call under its caller's back end. Dask does not search an object like this for keys."""
 
     def __init__(self, call: Callable[[], Result]) -> None:
-        self._call, self._backend = call, cpu_backend()
+        self._call, self._backend = call, chosen_backend()
 
     def run(self) -> Result:
-        with use_backend(self._backend):
+        with use_backend(self._backend) if self._backend else nullcontext():
             return self._call()
 
     def run_with_warnings(self) -> tuple[Result, list[Warning]]:

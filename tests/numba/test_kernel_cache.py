@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
-from raggedpc._backends.numba.runtime import compiling
+from raggedpc._backends.numba.runtime import caching
 
 SOURCE = """
 from raggedpc._backends.numba.runtime.compiling import kernel
@@ -27,8 +27,8 @@ def load(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
 
     def load(addend=0):
-        compiling._digest.cache_clear()
-        compiling._read.cache_clear()
+        caching._digest.cache_clear()
+        caching._read.cache_clear()
         (tmp_path / "sample.py").write_text(SOURCE.format(addend))
         return runpy.run_path(str(tmp_path / "sample.py"))["first"]
 
@@ -79,21 +79,21 @@ def test_a_source_in_an_archive(tmp_path, monkeypatch):
     ],
 )
 def test_the_key_covers_constants_from_other_files(tmp_path, monkeypatch, line):
-    monkeypatch.setattr(compiling, "_BACKENDS", tmp_path)
+    monkeypatch.setattr(caching, "_BACKENDS", tmp_path)
     (tmp_path / "protocol").mkdir()
     (tmp_path / "sample.py").write_text(line)
     digests = set()
     for chunk in (1, 2):
         (tmp_path / "protocol" / "rule.py").write_text(f"CHUNK = {chunk}")
-        compiling._digest.cache_clear()
-        compiling._read.cache_clear()
-        digests.add(compiling._digest(tmp_path / "sample.py"))
+        caching._digest.cache_clear()
+        caching._read.cache_clear()
+        digests.add(caching._digest(tmp_path / "sample.py"))
     assert len(digests) == 2
 
 
 def test_every_file_that_the_kernels_import_is_found():
     """Otherwise they would quietly go without a cache."""
-    assert all(map(compiling._digest, (compiling._BACKENDS / "numba").glob("*.py")))
+    assert all(map(caching._digest, (caching._BACKENDS / "numba").glob("*.py")))
 
 
 @pytest.mark.parametrize("changed", ["a/__init__.py", "a/b/__init__.py", "a/b/c.py", "a/d.py"])
@@ -108,11 +108,11 @@ def test_the_key_follows_imports_through_packages(tmp_path, monkeypatch, changed
     }
 
     def digest(folder, edited):
-        monkeypatch.setattr(compiling, "_BACKENDS", folder)
+        monkeypatch.setattr(caching, "_BACKENDS", folder)
         (folder / "a/b").mkdir(parents=True)
         for name, text in files.items():
             (folder / name).write_text(text + "\n# edited" * (name == edited))
-        return compiling._digest(folder / "kernel.py")
+        return caching._digest(folder / "kernel.py")
 
     original = digest(tmp_path / "original", None)
     assert digest(tmp_path / "unused", "a/unused.py") == original

@@ -15,6 +15,7 @@ from raggedpc._backends.numpy.scores import score
 from raggedpc._backends.numpy.union_find import find, unite
 from raggedpc._backends.protocol.ball import Ball
 from raggedpc._basics.devices import Array
+from raggedpc._basics.patience import give_up_if_late
 from raggedpc._basics.row_splits import row_ids, take
 
 # Pairs of nodes in one step: of leaves, that is a few megabytes of temporaries.
@@ -78,6 +79,7 @@ class _Components:
         """Unite the close points of pairs of nodes of one level, depth first."""
         stack = [(left, right)]
         while stack:
+            give_up_if_late()
             left, right = stack.pop()
             if len(left) > _NODES_AT_ONCE:
                 half = len(left) // 2

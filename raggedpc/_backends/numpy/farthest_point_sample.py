@@ -4,6 +4,7 @@ import numpy as np
 
 from raggedpc._backends.protocol.farthest_point_sample import UNPICKED
 from raggedpc._basics.devices import Array
+from raggedpc._basics.patience import give_up_if_late
 from raggedpc._basics.row_splits import counts_from_splits, expand_ranges
 
 
@@ -18,6 +19,7 @@ def pick_farthest(points: Array, row_splits: Array, starts: Array, pick_splits: 
         axes, nearest = np.ascontiguousarray(points[rows].T), distances[rows]
         going = np.ones(len(clouds), np.bool_)
         while going.all():
+            give_up_if_late()
             picks[pick_splits[clouds] + step] = latest
             step += 1
             np.minimum(nearest, _squares(axes, splits, points[latest]), out=nearest)

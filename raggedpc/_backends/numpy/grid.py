@@ -8,6 +8,7 @@ import numpy as np
 from raggedpc._backends.cells import bits_per_axis, window_in_cells
 from raggedpc._backends.numpy.scores import score
 from raggedpc._basics.devices import Array
+from raggedpc._basics.patience import give_up_if_late
 from raggedpc._basics.row_splits import chunk_bounds, expand_ranges, row_ids, take
 
 # Candidate pairs are tested this many at a time, which bounds the memory and fits the cache.
@@ -59,6 +60,7 @@ class Grid:
         """Pairs of an owner and a cell as pairs of that owner and a point, in bounded chunks."""
         counts = self.counts[cells]
         for start, stop in chunk_bounds(counts, PAIRS_AT_ONCE):
+            give_up_if_late()
             slots, _ = expand_ranges(self.splits[cells[start:stop]], counts[start:stop])
             yield np.repeat(owners[start:stop], counts[start:stop]), self.members[slots]
 

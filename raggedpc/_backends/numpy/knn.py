@@ -14,6 +14,7 @@ from raggedpc._backends.numpy.scores import score
 from raggedpc._backends.pairs import allocate_pairs
 from raggedpc._backends.protocol.pairs import Pairs, Queries
 from raggedpc._basics.devices import Array
+from raggedpc._basics.patience import give_up_if_late
 from raggedpc._basics.row_splits import rows_of
 
 __all__ = ["build_tree", "knn"]
@@ -78,6 +79,7 @@ class _Walk:
         heights = (self.starts < self.stops).astype(np.int64)
         active = everyone
         while len(active := active[heights[active] > 0]):
+            give_up_if_late()
             heights[active] -= 1
             nodes = stacks[active, heights[active]]
             wanted = self._wants(active, nodes, gaps[active, heights[active]])

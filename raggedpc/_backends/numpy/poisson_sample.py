@@ -7,6 +7,7 @@ import numpy as np
 from raggedpc._backends.numpy.grid import PAIRS_AT_ONCE, Grid
 from raggedpc._backends.numpy.scores import score
 from raggedpc._basics.devices import Array
+from raggedpc._basics.patience import give_up_if_late
 from raggedpc._basics.row_splits import row_ids, take
 
 # A round that decides less than this share of the undecided points no longer pays.
@@ -22,6 +23,7 @@ def keep_mask(
     kept = np.zeros(len(points), np.bool_)
     undecided = np.arange(len(points))
     while len(undecided):
+        give_up_if_late()
         splits = np.searchsorted(undecided, row_splits)
         left = _Undecided(take(points, undecided), splits, limits[clouds[undecided]], sizes)
         winners = left.winners(ranks[undecided])

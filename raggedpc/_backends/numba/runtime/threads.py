@@ -1,6 +1,7 @@
 """Running serial kernels on a pool of threads that survives a fork."""
 
 import contextlib
+import contextvars
 import functools
 import itertools
 import os
@@ -64,7 +65,9 @@ def for_each(task: Callable[[_Item], Any], items: Sequence[_Item], threads: int)
         _running.errors = errors
         with contextlib.suppress(RuntimeError):  # out of threads, or the interpreter is exiting
             for other in others:
-                _pool(flushes).submit(_help, jobs, errors, flushes, other)
+                _pool(flushes).submit(
+                    contextvars.copy_context().run, _help, jobs, errors, flushes, other
+                )
         _work(jobs)
         _join(others)
     except BaseException as error:
