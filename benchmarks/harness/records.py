@@ -12,7 +12,17 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-SECTIONS = ("speed", "threads", "model", "memory", "outlier", "growth", "startup", "survey")
+SECTIONS = (
+    "speed",
+    "threads",
+    "model",
+    "memory",
+    "outlier",
+    "growth",
+    "startup",
+    "first_call",
+    "survey",
+)
 _HIGHER_IS_BETTER = ("speed", "threads", "model")
 _PACKAGES = ("raggedpc", "numpy", "numba")
 

@@ -108,6 +108,11 @@ def _startup(record: Record) -> list[str]:
     return [duration(seconds) if seconds else "" for seconds in (record.value, record.limit)]
 
 
+def _first_call(record: Record) -> list[str]:
+    theirs = f"{record.details['against']}, {duration(record.details['theirs'])}"
+    return [duration(record.details["ours"]), theirs, _times(record.value), _times(record.limit)]
+
+
 def _survey(record: Record) -> list[str]:
     sizes = " to ".join(f"{size:,}" for size in record.details["sizes"])
     if "seconds" in record.details:
@@ -133,6 +138,7 @@ _LAYOUTS: dict[str, tuple[str, list[str], Callable[[Record], list[str]]]] = {
         _growth,
     ),
     "startup": ("Start-up", ["time", "limit"], _startup),
+    "first_call": ("The first call", ["time", "against", "ratio", "limit"], _first_call),
     "survey": ("A survey on two workers", ["points", "measured", "figure", "limit"], _survey),
 }
 

@@ -16,6 +16,7 @@ import raggedpc
 from benchmarks.harness.bench import Bench
 from benchmarks.harness.records import Record
 from benchmarks.harness.timing import Timer
+from raggedpc._basics.patience import SETTING
 
 ROOT = Path(__file__).resolve().parents[2]
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -33,6 +34,7 @@ class Settings:
 def run_isolated(name: str, settings: Settings) -> list[Record]:
     """Return a benchmark's records. After a crash or a timeout, those so far and an error."""
     environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(settings.threads))
+    environment[SETTING] = "0"  # A twin must not be timed in place of compiled code.
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder) / "records.jsonl"
         log.touch()

@@ -10,7 +10,7 @@ import click
 import raggedpc
 from raggedpc._basics.errors import USER_ERRORS
 
-_COMMANDS = ("doctor", "demo", "info", "convert", "process", "merge", "tile", "view")
+_COMMANDS = ("doctor", "demo", "info", "convert", "process", "merge", "tile", "view", "compile")
 
 
 class _Commands(click.Group):
