@@ -84,8 +84,9 @@ def run(bench: Bench) -> None:
         if scan.name == "street":
             first.memory(scan.name, _search(scan), len(scan.points))
             random.compare(scan.name, _search(scan, "random"), [])
-    first.growth(_search, hostile.CROWDED, twin_shrink=40)
-    random.growth(partial(_search, keep="random"), [hostile.ALL_IN_RADIUS], shrink=2)
+    first.growth(_search, [hostile.DENSE_CORE, hostile.ALL_IN_RADIUS], twin_shrink=40)
+    # On equal points "first" alone would mostly time the mapping of fresh pages for its output.
+    random.growth(partial(_search, keep="random"), [hostile.EQUAL_POINTS], shrink=4, twin_shrink=40)
 
     features = np.random.default_rng(0).normal(size=_FEATURES).astype(np.float32)
     rows, on_features = raggedpc.RaggedArray.from_list(list(features)), bench.named("knn, features")

@@ -38,13 +38,14 @@ struct WideQuery {
         excluded(all.test.excluded(row)) {}
 
   // The score of `offset(axis)`, from left to right. One that is not a number counts as infinite.
-  template <class Offset>
+  // A walk inlines this at every level, so unrolling there would take seconds to compile.
+  template <int UNROLLED, class Offset>
   __device__ Real fold(Offset offset) const {
     Real score = 0;
     if (width == 3) {
       score = offset_score(offset(0), offset(1), offset(2), metric);
     } else {  // Always L2.
-#pragma unroll 4
+#pragma unroll UNROLLED
       for (i32 axis = 0; axis < width; ++axis) {
         const Real difference = offset(axis);
         score += difference * difference;
@@ -53,12 +54,13 @@ struct WideQuery {
     return fmin(score, infinity<Real>());
   }
 
+  template <int UNROLLED>
   __device__ Real score(Coordinates<Real> other) const {
-    return fold([&](i32 axis) { return other[axis] - point[axis]; });
+    return fold<UNROLLED>([&](i32 axis) { return other[axis] - point[axis]; });
   }
 
   __device__ Real score(const Real* points, i64 num_points, i64 index) const {
-    return score(Coordinates<Real>::of(points, num_points, width, index));
+    return score<4>(Coordinates<Real>::of(points, num_points, width, index));
   }
 };
 

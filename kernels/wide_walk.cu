@@ -10,14 +10,15 @@ __device__ inline Rank<Real> rank_of(const Node<Real>& node, const WideQuery<Rea
     const Real below = node.low(axis) - query.point[axis];
     return greater(greater(below, query.point[axis] - node.low(query.width + axis)), Real(0));
   };
-  return {query.fold(gap), node.lowest_index()};
+  return {query.template fold<1>(gap), node.lowest_index()};
 }
 
 template <class Real>
 __device__ inline Rank<Real> rank_of(const Member<Real>& point, const WideQuery<Real>& query) {
   if (!point.present() || point.index() == query.excluded) return Rank<Real>::last();
   const Tree<Real>& tree = point.tree;
-  return {query.score({tree.coordinates + point.position, tree.num_points}), point.index()};
+  const Coordinates<Real> stored{tree.coordinates + point.position, tree.num_points};
+  return {query.template score<1>(stored), point.index()};
 }
 
 template <class Real>
