@@ -15,7 +15,16 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 LISTED = ROOT / "tests" / "public_names.txt"
 RELEASED = ROOT / "tests" / "released_names.txt"
-SUBMODULES = ["compat.mccnn", "compat.open3d", "datasets", "distributed", "torch"]
+SUBMODULES = [
+    "compat.mccnn",
+    "compat.open3d",
+    "compat.open3d.layers",
+    "compat.pyg",
+    "compat.torch_cluster",
+    "datasets",
+    "distributed",
+    "torch",
+]
 
 
 def arguments(function):

@@ -12,6 +12,7 @@ from raggedpc._basics.coordinates import require_finite
 from raggedpc._basics.devices import Array, ArrayLike, is_cuda, on_device, require_device
 from raggedpc._basics.memory import cached_runs
 from raggedpc._basics.row_splits import Splits
+from raggedpc._basics.untraced import untraced
 from raggedpc._basics.validation import as_choice, as_integer
 from raggedpc._ops.queries import as_queries, no_pairs
 from raggedpc._ops.radius_search import Layout, Searcher, as_layout, plan_checked
@@ -20,8 +21,10 @@ from raggedpc._types.neighbors import Neighbors
 from raggedpc._types.ragged_array import RaggedArray
 
 _INT64 = np.dtype(np.int64)
+_ROUNDING_ROOM = 1 + 2.0**-20  # a few steps of float32
 
 
+@untraced
 def knn(
     values: RaggedArray,
     k: int,
@@ -75,6 +78,7 @@ def knn(
         return found
 
 
+@untraced
 def radius_search(
     values: RaggedArray,
     radius: ArrayLike,
@@ -125,19 +129,25 @@ def search_within(
     seed: Any = 0,
     exclude_self: Any = False,
     return_distances: Any = False,
-    strict: bool = False,
+    below: float | None = None,
 ) -> Neighbors:
-    """As `radius_search`. If `strict`, the boundary is outside, and `radius` is a plain number."""
+    """As `radius_search`. With `below`, only scores under it count, so the boundary is outside.
+
+    It is the square of `radius`, a plain number, as another library rounds that.
+    """
     layout = as_layout(max_neighbors, "index", return_distances, _INT64, keep, seed)
     with on_device(_as_rows(values, "values").device):
         points, rows = _prepared(values, queries, as_directions=False)
         largest, checked = plan_checked(points, rows, radius, "L2", exclude_self)
         structures = Structures(points)
-        if strict and not checked.limits[0]:
-            nothing = no_pairs(checked, _INT64)
-            return structures.as_neighbors(checked, nothing, layout.with_distances)
-        if strict:
-            checked = checked._replace(limits=np.nextafter(checked.limits, 0))
+        if below is not None:
+            with np.errstate(over="ignore", under="ignore"):
+                limits = np.full(1, below).astype(checked.points.dtype)
+                checked = checked._replace(limits=np.nextafter(limits, 0))
+            largest *= _ROUNDING_ROOM
+            if not limits[0]:
+                nothing = no_pairs(checked, _INT64)
+                return structures.as_neighbors(checked, nothing, layout.with_distances)
         return Searcher(structures, largest).search(checked, layout)
 
 

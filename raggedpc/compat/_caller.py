@@ -21,8 +21,8 @@ from raggedpc._basics.devices import (
     on_device,
     to_device,
 )
-from raggedpc._basics.row_splits import take
-from raggedpc._basics.validation import as_integers
+from raggedpc._basics.row_splits import as_row_splits, take
+from raggedpc._basics.validation import as_integers, as_numbers
 
 
 def is_tensor(value: object) -> bool:
@@ -55,9 +55,23 @@ class Caller(NamedTuple):
     def integers(self, value: ArrayLike, name: str, *shape: int | str) -> Array:
         return as_integers(self.array(value, name, *shape), name)
 
+    def per_axis(self, value: ArrayLike, name: str, points: Array, sign: str = "any") -> Array:
+        """A finite number for each column of `points`, from any device, in their dtype."""
+        numbers = as_array(detached(value), name)
+        numbers = to_device(as_numbers(numbers, name, device_of(numbers), sign=sign), self.device)
+        return self.array(numbers, name, points.shape[1]).astype(points.dtype)
+
     def fetch(self, value: ArrayLike, name: str) -> Array:
         """Integers from any device: Open3D keeps splits on the CPU, even for points on a GPU."""
         return to_device(as_integers(value, name), self.device)
+
+    def splits(self, value: ArrayLike, name: str, total: int) -> Array:
+        """Sound row splits of `total` values, from any device."""
+        splits = self.fetch(value, name)
+        try:
+            return as_row_splits(splits, total, self.device)
+        except ValueError as error:
+            raise ValueError(str(error).replace("row_splits", name, 1)) from None
 
     def give(self, array: Array) -> Any:
         return raggedpc.torch.as_tensor(array) if self.has_tensors else array
@@ -101,6 +115,14 @@ def equal_clouds(padded: Array, name: str) -> RaggedPointCloud:
     row_splits = namespace(points).arange(clouds + 1, dtype=np.int64) * size
     require_finite(points, row_splits, name)
     return RaggedPointCloud(points, row_splits)
+
+
+def as_reals(array: Array, name: str) -> Array:
+    """Coordinates of any shape as float32 or float64, never narrowed."""
+    if array.dtype.kind not in "iuf" or array.dtype.itemsize > 8:
+        raise TypeError(f"{name} must be float32, float64 or integers, got {array.dtype}")
+    is_single = array.dtype.kind == "f" and array.dtype.itemsize <= 4
+    return array.astype(np.float32 if is_single else np.float64, copy=False)
 
 
 def group_by_index(indices: Array, size: int) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ from raggedpc._basics.coordinates import as_points
 from raggedpc._basics.devices import Array, ArrayLike, namespace
 from raggedpc._basics.masks import all_true, any_true
 from raggedpc._basics.memory import require_memory
+from raggedpc._basics.untraced import untraced
 from raggedpc._basics.validation import (
     MAX_INT32,
     as_flag,
@@ -86,6 +87,7 @@ class Cubes(NamedTuple):
         return xp.clip(cells.astype(np.float64), 0, count - 1).astype(np.int64)
 
 
+@untraced
 def compute_aabb(
     points: ArrayLike, batch_ids: ArrayLike, batch_size: int, scale_inv: bool = True
 ) -> tuple[Any, Any]:
@@ -112,6 +114,7 @@ def compute_aabb(
         return caller.give(xp.tile(rows.min(), copies)), caller.give(xp.tile(rows.max(), copies))
 
 
+@untraced
 def sort_points_step1(
     points: ArrayLike,
     batch_ids: ArrayLike,
@@ -137,6 +140,7 @@ def sort_points_step1(
         return caller.give_int32(keys), caller.give_int32(_inverse(order))
 
 
+@untraced
 def sort_points_step2(
     points: ArrayLike,
     batch_ids: ArrayLike,
@@ -178,6 +182,7 @@ def sort_points_step2(
         )
 
 
+@untraced
 def transform_indexs(indices: ArrayLike, new_positions: ArrayLike) -> Any:
     """Turn `indices`, shape (S,), from sorted rows back into original rows, as int32."""
     with calling(indices=indices, new_positions=new_positions) as caller:

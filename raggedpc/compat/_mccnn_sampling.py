@@ -6,6 +6,7 @@ import numpy as np
 
 from raggedpc._basics.devices import Array, ArrayLike, namespace
 from raggedpc._basics.row_splits import take
+from raggedpc._basics.untraced import untraced
 from raggedpc._basics.validation import require_in_range
 from raggedpc._ops import gather as gathering
 from raggedpc.compat._caller import Caller, calling
@@ -18,6 +19,7 @@ _VISITS = (
 )
 
 
+@untraced
 def poisson_sampling(
     points: ArrayLike,
     batch_ids: ArrayLike,
@@ -71,6 +73,7 @@ def poisson_sampling(
         )
 
 
+@untraced
 def get_sampled_features(indices: ArrayLike, features: ArrayLike) -> Any:
     """`features[indices]`, for indices of shape (S,). A tensor's gradient flows through."""
     with calling(features=features, indices=indices) as caller:
@@ -78,6 +81,7 @@ def get_sampled_features(indices: ArrayLike, features: ArrayLike) -> Any:
         return caller.give_rows(features, "features", rows)
 
 
+@untraced
 def get_sampled_features_grad(
     indices: ArrayLike, features: ArrayLike, sampled_gradients: ArrayLike
 ) -> Any:

@@ -6,16 +6,14 @@ import numpy as np
 
 import raggedpc
 from raggedpc._basics.devices import Array, ArrayLike, namespace
-from raggedpc._basics.memory import require_memory
+from raggedpc._basics.untraced import untraced
 from raggedpc._basics.validation import as_flag, as_integer, require_in_range
-from raggedpc._types.reduce_rows import reduce_rows
-from raggedpc.compat._caller import calling, equal_clouds, group_by_index, is_tensor
+from raggedpc.compat._caller import calling, equal_clouds, is_tensor
+from raggedpc.compat._weighted_scatter import require_floats, scatter_weighted
 
 _ORIGIN = -0.5
 _CORNERS = 8
 _MAX_RESOLUTION = 1290  # its cube is the last to fit an int32 index
-# The gradient's terms are eight times its input, so they are made a cache line at a time.
-_CHANNELS_AT_ONCE = 16
 
 
 class Devoxelized(NamedTuple):
@@ -24,6 +22,7 @@ class Devoxelized(NamedTuple):
     weights: Any
 
 
+@untraced
 def trilinear_devoxelize(
     coords: ArrayLike, features: ArrayLike, resolution: int, is_training: bool
 ) -> Devoxelized:
@@ -48,6 +47,12 @@ def trilinear_devoxelize(
     indices, weights : arrays, shape (B, 8, N)
         Corner `4*bx + 2*by + bz` of each point, as the int32 `x*R*R + y*R + z`, and its weight.
     """
+    return _devoxelize(coords, features, resolution, is_training, unused_length=0)
+
+
+def _devoxelize(
+    coords: ArrayLike, features: ArrayLike, resolution: int, is_training: bool, unused_length: int
+) -> Devoxelized:
     side = _as_resolution(resolution)
     is_training = as_flag(is_training, "is_training")
     with calling(coords=coords, features=features) as caller:
@@ -63,10 +68,14 @@ def trilinear_devoxelize(
             read = batch.trilinear_devoxelize(grid, origin=_ORIGIN)
             outputs = caller.give(xp.ascontiguousarray(read.reshape(shape).transpose(0, 2, 1)))
         dtype = np.promote_types(grid.dtype, np.float32)
-        corners = _corners(coords, side, dtype) if is_training else _no_corners(xp, dtype)
+        if is_training:
+            corners = _corners(coords, side, dtype)
+        else:
+            corners = xp.zeros(unused_length, np.int32), xp.zeros(unused_length, dtype)
         return Devoxelized(outputs, *map(caller.give, corners))
 
 
+@untraced
 def trilinear_devoxelize_grad(
     grad_y: ArrayLike, indices: ArrayLike, weights: ArrayLike, resolution: int
 ) -> Any:
@@ -86,41 +95,33 @@ def trilinear_devoxelize_grad(
     side = _as_resolution(resolution)
     with calling(grad_y=grad_y, indices=indices, weights=weights) as caller:
         gradients = caller.array(grad_y, "grad_y", "B", "C", "N")
-        xp, (clouds, channels, size), voxels = namespace(gradients), gradients.shape, side**3
+        clouds, channels, size = gradients.shape
         indices = caller.integers(indices, "indices", clouds, _CORNERS, size)
-        weights = caller.array(weights, "weights", clouds, _CORNERS, size)[..., None]
-        for name, array in (("grad_y", gradients), ("weights", weights)):
-            if array.dtype.kind != "f":
-                raise TypeError(f"{name} must be floats, got {array.dtype}")
-        require_in_range(indices, "indices", voxels)
-        shape = (clouds, channels, side, side, side)
-        size_in_bytes = clouds * voxels * (2 * channels * gradients.itemsize + 2 * indices.itemsize)
-        require_memory(gradients, size_in_bytes, f"a grid of {shape}", "Lower the resolution.")
-
-        keys = indices + xp.arange(clouds, dtype=np.int64)[:, None, None] * voxels
-        order, splits = group_by_index(keys.reshape(-1), clouds * voxels)
-        grid = xp.empty((clouds, channels, voxels), gradients.dtype)
-        for first in range(0, channels, _CHANNELS_AT_ONCE):
-            part = gradients[:, first : first + _CHANNELS_AT_ONCE].transpose(0, 2, 1)[:, None]
-            terms = xp.where(weights != 0, part, 0) * weights  # no NaN passes a weight of 0
-            width = terms.shape[3]
-            sums = reduce_rows(terms.reshape(len(order), width), splits, "sum", indices=order)
-            grid[:, first : first + width] = sums.reshape(clouds, voxels, width).transpose(0, 2, 1)
-        return caller.give(grid.reshape(shape))
+        weights = caller.array(weights, "weights", clouds, _CORNERS, size)
+        require_floats(grad_y=gradients, weights=weights)
+        require_in_range(indices, "indices", side**3)
+        grid = scatter_weighted(gradients, indices, weights, side**3, "Lower the resolution.")
+        return caller.give(grid.reshape(clouds, channels, side, side, side))
 
 
+@untraced
 def trilinear_devoxelize_forward(
     r: int, is_training: bool, coords: ArrayLike, features: ArrayLike
 ) -> Devoxelized:
-    """`trilinear_devoxelize`, as `open3d.ml.torch.ops` spells it."""
-    return trilinear_devoxelize(coords, features, r, is_training)
+    """`trilinear_devoxelize`, as `open3d.ml.torch.ops` spells it.
+
+    Without `is_training`, the indices and the weights are one zero each, of shape (1,).
+    """
+    return _devoxelize(coords, features, r, is_training, unused_length=1)
 
 
+@untraced
 def trilinear_devoxelize_backward(
     grad_y: ArrayLike, indices: ArrayLike, weights: ArrayLike, r: int
 ) -> Any:
-    """`trilinear_devoxelize_grad`, as `open3d.ml.torch.ops` spells it."""
-    return trilinear_devoxelize_grad(grad_y, indices, weights, r)
+    """`trilinear_devoxelize_grad`, as `open3d.ml.torch.ops` spells it, of shape (B, C, R**3)."""
+    grid = trilinear_devoxelize_grad(grad_y, indices, weights, r)
+    return grid.reshape(*grid.shape[:2], grid.shape[2] ** 3)
 
 
 def _as_resolution(resolution: int) -> int:
@@ -147,7 +148,3 @@ def _corners(coords: Array, side: int, dtype: np.dtype[Any]) -> tuple[Array, Arr
 def _across_corners(ends: Array) -> tuple[Array, Array, Array]:
     """Each axis of (B, 3, 2, N), shaped to broadcast to (B, 2, 2, 2, N)."""
     return ends[:, 0, :, None, None], ends[:, 1, None, :, None], ends[:, 2, None, None, :]
-
-
-def _no_corners(xp: Any, dtype: np.dtype[Any]) -> tuple[Array, Array]:
-    return xp.empty(0, np.int32), xp.empty(0, dtype)

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from raggedpc._basics.devices import ArrayLike, namespace
+from raggedpc._basics.untraced import untraced
 from raggedpc._basics.validation import as_integer
 from raggedpc.compat._caller import calling, equal_clouds
 
@@ -12,6 +13,7 @@ class PooledFeatures(NamedTuple):
     flags: Any
 
 
+@untraced
 def roi_pool(
     xyz: ArrayLike, boxes3d: ArrayLike, pts_feature: ArrayLike, sampled_pts_num: int
 ) -> PooledFeatures:

@@ -4,19 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from raggedpc._basics.coordinates import as_points, require_finite
 from raggedpc._basics.devices import Array, ArrayLike, namespace
-from raggedpc._basics.masks import true_positions
 from raggedpc._basics.memory import require_memory
-from raggedpc._basics.row_splits import as_row_splits, rows_of, splits_from_counts, spread
-from raggedpc._basics.validation import MAX_INT32, as_flag, as_integer, as_number
-from raggedpc._ops.radius_search import Searcher, as_layout, plan
-from raggedpc._ops.structures import Structures
+from raggedpc._basics.row_splits import splits_from_counts, spread
+from raggedpc._basics.untraced import untraced
+from raggedpc._basics.validation import MAX_INT32, as_integer, as_number
 from raggedpc._types.ragged_array import RaggedArray
 from raggedpc.compat._caller import Caller, calling, group_by_index
+from raggedpc.compat._open3d_pairs import Options, as_clouds, as_sides
 
 _HASH_FACTORS = (73856096, 193649663, 83492791)
-_PYTORCH_CODES = {3: "int32", 4: "int64"}
 # Two int64 arrays on the way to each bucket's int32 split.
 _BYTES_PER_BUCKET = 20
 
@@ -33,6 +30,7 @@ class FixedRadiusNeighbors(NamedTuple):
     neighbors_distance: Any
 
 
+@untraced
 def build_spatial_hash_table(
     points: ArrayLike,
     radius: float,
@@ -61,7 +59,7 @@ def build_spatial_hash_table(
     factor = as_number(hash_table_size_factor, "hash_table_size_factor", sign="non-negative")
     most = min(as_integer(max_hash_table_size, "max_hash_table_size", minimum=1), 2**31)
     with calling(points=points, points_row_splits=points_row_splits) as caller:
-        rows = _as_clouds(caller, points, points_row_splits, "points")
+        rows = as_clouds(caller, points, points_row_splits, "points")
         xp, total = namespace(rows.values), len(rows.values)
         sizes = xp.clip(rows.counts * factor, 1, most).astype(np.int64)
         table_splits = splits_from_counts(sizes)
@@ -73,6 +71,7 @@ def build_spatial_hash_table(
         return SpatialHashTable(*map(caller.give_int32, table))
 
 
+@untraced
 def fixed_radius_search(
     points: ArrayLike,
     queries: ArrayLike,
@@ -120,40 +119,12 @@ def fixed_radius_search(
     ([0, 1], [0.0, 4.0])
     """
     radius = as_number(radius, "radius", sign="non-negative")
-    ignore_equal = as_flag(ignore_query_point, "ignore_query_point")
-    with_scores = as_flag(return_distances, "return_distances") or ignore_equal
-    if isinstance(index_dtype, int):
-        index_dtype = _PYTORCH_CODES.get(index_dtype, index_dtype)
-    layout = as_layout(None, "index", with_scores, index_dtype)
+    options = Options.check(None, index_dtype, ignore_query_point, return_distances)
     with calling(points=points, queries=queries) as caller:
-        rows = _as_clouds(caller, points, points_row_splits, "points")
-        query_rows = _as_clouds(caller, queries, queries_row_splits, "queries")
-        if len(query_rows) != len(rows):
-            raise ValueError(
-                "queries_row_splits must have as many entries as points_row_splits, "
-                f"{len(rows) + 1}, got {len(query_rows) + 1}"
-            )
+        rows, query_rows = as_sides(caller, points, queries, points_row_splits, queries_row_splits)
         _check_table(caller, rows, hash_table_splits, hash_table_index, hash_table_cell_splits)
-        same = points is queries and points_row_splits is queries_row_splits
-        structures = Structures(rows)
-        _, checked = plan(structures, radius, None if same else query_rows, metric, False)
-        indices, splits, scores = Searcher(structures, radius).pairs(checked, layout)
-        if ignore_equal:
-            indices, splits, scores = _drop_equal(rows, query_rows, indices, splits, scores)
-        if not return_distances:
-            scores = namespace(indices).empty(0, checked.points.dtype)
-        return FixedRadiusNeighbors(*map(caller.give, (indices, splits, scores)))
-
-
-def _as_clouds(caller: Caller, points: ArrayLike, row_splits: ArrayLike, name: str) -> RaggedArray:
-    points, label = as_points(caller.array(points, name), name), f"{name}_row_splits"
-    row_splits = caller.fetch(row_splits, label)
-    try:
-        row_splits = as_row_splits(row_splits, len(points), caller.device)
-    except ValueError as error:
-        raise ValueError(f"{name}_{error}") from None
-    require_finite(points, row_splits, name)
-    return RaggedArray._trusted(points, row_splits)
+        _, pairs = options.search(rows, query_rows, radius, metric)
+        return FixedRadiusNeighbors(*options.give(caller, pairs, rows, query_rows))
 
 
 def _require_room(table_splits: Array, num_points: int) -> int:
@@ -188,16 +159,3 @@ def _check_table(
         num_splits = int(caller.array(splits, "hash_table_splits", len(points) + 1)[-1]) + 1
     if cells is not None:
         caller.array(cells, "hash_table_cell_splits", num_splits)
-
-
-def _drop_equal(
-    points: RaggedArray, queries: RaggedArray, indices: Array, splits: Array, scores: Array
-) -> tuple[Array, Array, Array]:
-    """A score of zero is not enough: the square of a tiny offset underflows."""
-    xp = namespace(indices)
-    zeros = true_positions(scores == 0)
-    equal = points.values[indices[zeros]] == queries.values[rows_of(splits, zeros)]
-    dropped = zeros[equal[:, 0] & equal[:, 1] & equal[:, 2]]
-    keep = xp.ones(len(indices), np.bool_)
-    keep[dropped] = False
-    return indices[keep], splits - xp.searchsorted(dropped, splits), scores[keep]

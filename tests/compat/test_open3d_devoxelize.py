@@ -94,8 +94,19 @@ def test_gradcheck_and_the_two_gradients_agree(torch):
     (automatic,) = torch.autograd.grad(outputs, features, grad_y)
     assert automatic.abs().sum() > 1
     torch.testing.assert_close(
-        ours.trilinear_devoxelize_backward(grad_y, indices, weights, SIDE), automatic
+        ours.trilinear_devoxelize_backward(grad_y, indices, weights, SIDE), automatic.flatten(2)
     )
+
+
+def test_the_shapes_of_the_pytorch_operators(kind):
+    coords, features = scene()
+    outputs, *unused = kind.call(ours.trilinear_devoxelize_forward, SIDE, False, coords, features)
+    for found, dtype in zip(unused, (np.int32, features.dtype), strict=True):
+        np.testing.assert_array_equal(found, np.zeros(1, dtype), strict=True)
+    _, *corners = kind.call(ours.trilinear_devoxelize_forward, SIDE, True, coords, features)
+    flat = kind.call(ours.trilinear_devoxelize_backward, outputs, *corners, SIDE)
+    grid = kind.call(ours.trilinear_devoxelize_grad, outputs, *corners, SIDE)
+    np.testing.assert_array_equal(flat, grid.reshape(2, 3, SIDE**3), strict=True)
 
 
 @pytest.mark.parametrize("sizes", [(0, 2, 5), (2, 0, 5), (2, 2, 0)])

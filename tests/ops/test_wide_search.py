@@ -213,8 +213,8 @@ def test_cosine(backend, width):
 
 def test_a_strict_boundary(backend):
     values = RaggedArray(np.float32([[0, 0], [3, 4], [3, 3]]), [0, 3]).to(backend.device)
-    assert rows(search_within(values, 5, strict=True)) == [[0, 2], [1, 2], [0, 1, 2]]
-    assert rows(search_within(values, 0, strict=True, exclude_self=True)) == [[], [], []]
+    assert rows(search_within(values, 5, below=25)) == [[0, 2], [1, 2], [0, 1, 2]]
+    assert rows(search_within(values, 0, below=0, exclude_self=True)) == [[], [], []]
 
 
 @pytest.mark.parametrize("sizes", [(), (0, 0)])
