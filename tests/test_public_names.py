@@ -35,7 +35,11 @@ def arguments(function):
 
 def members(label, kind):
     fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
-    for name in {*dir(kind), *(field.name for field in fields)} - {*dir(Exception), *dir(tuple)}:
+    inherited = {*dir(Exception), *dir(tuple)}
+    for base in kind.__mro__:
+        if base.__module__.startswith("torch."):
+            inherited |= {*dir(base)} - {"forward"}
+    for name in {*dir(kind), *(field.name for field in fields)} - inherited:
         if not name.startswith("_"):
             member = getattr(kind, name, None)
             is_method = isinstance(member, types.FunctionType | types.MethodType)
