@@ -1,4 +1,4 @@
-"""DBSCAN and the radius outlier filter beside Open3D."""
+"""DBSCAN beside the dbscan package, and the radius outlier filter beside Open3D."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks._open3d import legacy_cloud, open3d_peers, tensor_cloud
-from benchmarks.harness import Bench, Call, Peer, Workload, expect, hostile
+from benchmarks.harness import Bench, Call, Peer, Workload, expect, hostile, over_clouds, workloads
 
-TARGET = 3.0
+TARGET = 5.0
 MIN_POINTS = 10
 _ON_THE_BOUNDARY = 1e-3  # the share of points that a pair at the very radius may decide
 
@@ -29,9 +29,16 @@ def _filter(workload: Workload) -> Call:
 
 
 def _cluster_peers(workload: Workload, threads: int) -> list[Peer]:
-    """`open3d.t.geometry` converts its cloud and calls this same code."""
+    """Open3D, which is several times as slow on a large cloud, is tried only on small ones."""
 
-    def cluster(_: Any, cloud: Any) -> Any:
+    def dbscan(module: Any) -> Call:
+        def labels(cloud: Any) -> Any:
+            return module.DBSCAN(cloud, workload.radius, MIN_POINTS)[0]
+
+        clouds = [cloud.astype(np.float64) for cloud in workload.clouds]
+        return partial(over_clouds, labels, clouds, 1)  # it has one scheduler for the process
+
+    def open3d(_: Any, cloud: Any) -> Any:
         return np.asarray(cloud.cluster_dbscan(workload.radius, MIN_POINTS))
 
     def check(ours: Any, theirs: list[Any]) -> None:
@@ -39,7 +46,10 @@ def _cluster_peers(workload: Workload, threads: int) -> list[Peer]:
         expect(np.mean((ours < 0) != (labels < 0)) <= _ON_THE_BOUNDARY, "the noise differs")
         expect(abs(ours.max() - labels.max()) <= 0.01 * labels.max(), "the clusters differ")
 
-    return open3d_peers(workload, threads, legacy_cloud, cluster, check)
+    peers = [Peer("dbscan", "dbscan", dbscan, check)]
+    if len(workload.clouds) > 1:
+        peers += open3d_peers(workload, threads, legacy_cloud, open3d, check)
+    return peers
 
 
 def _filter_peers(workload: Workload, threads: int) -> list[Peer]:
@@ -61,16 +71,19 @@ def _filter_peers(workload: Workload, threads: int) -> list[Peer]:
 
 def run(bench: Bench) -> None:
     filtering = bench.named("remove_radius_outliers")
-    for workload in bench.workloads():
+    for workload in bench.workloads(*workloads.HEADLINE):
         name, total = workload.name, len(workload.points)
         bench.compare(
             name, _cluster(workload), _cluster_peers(workload, bench.threads), target=TARGET
         )
+        if workload.is_huge:
+            continue
         bench.memory(name, _cluster(workload), total)
         filtering.memory(name, _filter(workload), total)
         if name == "street":
             filtering.compare(name, _filter(workload), _filter_peers(workload, bench.threads))
             bench.scaling(name, _cluster(workload))
             bench.outlier(workload, _cluster)
+    bench.model(_cluster)
     bench.growth(_cluster)
     bench.growth(_cluster_of_most, [hostile.BORDER_CROWDS])

@@ -1,28 +1,39 @@
-"""The 16 nearest points beside pykdtree and napf, and the two steps that build on them."""
+"""The nearest points beside pgeof, pykdtree and napf, and the two steps that build on them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from benchmarks.harness import Bench, Call, Peer, Workload, expect, hostile, over_clouds
+from benchmarks._nearest import nearest_peers
+from benchmarks.harness import Bench, Call, Peer, Workload, expect, hostile, workloads
 
-TARGET = 2.0
+TARGET = 5.5
+NEAREST_TARGET = 3.0
 KEPT_TARGET = 5.0
 K = 16
 _FEW_QUERIES = 1000
-_LEAF_SIZES = (16, 32)  # which one wins depends on the workload
-_ROUNDING_ULPS = 8  # of a distance: a few operations, fused or in another order
+_JITTER = 1 / 6  # of the radius: 5 cm on the street
 _STD_RATIO = 2.0
 _SOURCE_STRIDE = 8  # values go from every eighth point to all, as a decoder's do
 
 
 def _knn(workload: Workload) -> Call:
-    return partial(workload.batch.knn, K, index_dtype="int32")  # both peers give 32 bits
+    return partial(workload.batch.knn, K, index_dtype="int32")  # the peers give 32 bits
+
+
+def _other_cloud(workload: Workload) -> Workload:
+    """The same scene with noise, as two scans are when they have nearly been aligned."""
+    noise = np.random.default_rng(1).normal(0, _JITTER * workload.radius, workload.points.shape)
+    return replace(workload, points=(workload.points + noise).astype(workload.points.dtype))
+
+
+def _nearest(workload: Workload) -> Call:
+    queries = _other_cloud(workload).batch
+    return partial(workload.batch.knn, 1, queries=queries, index_dtype="int32")
 
 
 def _filter(workload: Workload) -> Call:
@@ -52,42 +63,6 @@ def _kept_index(bench: Bench, workload: Workload) -> None:
     bench.named("index.knn").compare(case, ours, [peer], target=KEPT_TARGET)
 
 
-def _check(to_distances: Callable[[Any], Any], ours: Any, theirs: list[Any]) -> None:
-    """Compare distances, since the peers break ties in their own ways."""
-    expected = to_distances(np.concatenate([scores.ravel() for scores, _ in theirs]))
-    tolerance = _ROUNDING_ULPS * np.finfo(ours.distances.dtype).eps
-    expect(len(expected) == len(ours.distances), "the rows have other lengths")
-    expect(np.allclose(ours.distances, expected, rtol=tolerance, atol=0), "the distances differ")
-
-
-def _peers(workload: Workload, threads: int) -> list[Peer]:
-    """Each is tried at two leaf sizes, and with the threads inside and across clouds."""
-
-    def pykdtree_knn(kdtree: Any, across: int, leaf_size: int) -> Call:
-        def search(cloud: NDArray[Any]) -> Any:
-            return kdtree.KDTree(cloud, leafsize=leaf_size).query(cloud, K)
-
-        return partial(over_clouds, search, workload.clouds, across)
-
-    def napf_knn(napf: Any, across: int, leaf_size: int) -> Call:
-        def search(cloud: NDArray[Any]) -> Any:
-            tree = napf.KDT(cloud, metric=2, leaf_size=leaf_size, nthread=threads // across)
-            return tree.knn_search(cloud, K)
-
-        return partial(over_clouds, search, workload.clouds, across)
-
-    libraries: list[tuple[str, str, Callable[..., Call], Callable[[Any], Any]]] = [
-        ("pykdtree", "pykdtree.kdtree", pykdtree_knn, np.asarray),
-        ("napf", "napf", napf_knn, np.sqrt),
-    ]
-    return [
-        Peer(name, module, partial(call, across=across, leaf_size=leaf), partial(_check, convert))
-        for name, module, call, convert in libraries
-        for across in sorted({1, min(threads, len(workload.clouds))})
-        for leaf in _LEAF_SIZES
-    ]
-
-
 def _open3d_filter(workload: Workload) -> Peer:
     def prepare(open3d: Any) -> Call:
         vector = open3d.utility.Vector3dVector(workload.points.astype(np.float64))
@@ -101,10 +76,17 @@ def _open3d_filter(workload: Workload) -> Peer:
 
 def run(bench: Bench) -> None:
     filtering, interpolating = map(bench.named, ("remove_statistical_outliers", "interpolate"))
-    for workload in bench.workloads():
+    nearest = bench.named("knn, nearest point of another cloud")
+    for workload in bench.workloads(*workloads.HEADLINE):
         name, size, call = workload.name, len(workload.points), _knn(workload)
-        bench.compare(name, call, _peers(workload, bench.threads), target=TARGET)
+        peers = nearest_peers(workload, workload, K, bench.threads)
+        bench.compare(name, call, peers, target=TARGET)
+        peers = nearest_peers(workload, _other_cloud(workload), 1, bench.threads)
+        nearest.compare(name, _nearest(workload), peers, target=NEAREST_TARGET)
+        if workload.is_huge:
+            continue
         bench.memory(name, call, size)
+        nearest.memory(name, _nearest(workload), size)
         filtering.memory(name, _filter(workload), size)
         interpolating.memory(name, _interpolate(workload), size)
         if name == "street":
@@ -113,5 +95,9 @@ def run(bench: Bench) -> None:
             _kept_index(bench, workload)
             filtering.compare(name, _filter(workload), [_open3d_filter(workload)])
             interpolating.compare(name, _interpolate(workload), [])
+    bench.model(_knn)
+    nearest.model(_nearest)
     # Without a radius, a cloud that one radius covers is an ordinary one.
-    bench.growth(_knn, [shape for shape in hostile.ALL if shape is not hostile.ALL_IN_RADIUS])
+    shapes = [shape for shape in hostile.ALL if shape is not hostile.ALL_IN_RADIUS]
+    bench.growth(_knn, shapes)
+    nearest.growth(_nearest, shapes)

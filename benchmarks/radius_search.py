@@ -1,4 +1,4 @@
-"""Radius search in its default order, with int32 indices, beside napf and Open3D."""
+"""Radius search in its default order, with int32 indices, beside napf, vesin and Open3D."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks._nearest import nearest_peers
 from benchmarks.harness import (
     Bench,
     Call,
@@ -17,10 +18,12 @@ from benchmarks.harness import (
     expect,
     hostile,
     over_clouds,
+    workloads,
 )
 
-TARGET = 6.0
-_CAP = 16
+TARGET = 10.0
+CAPPED_TARGET = 5.0
+_CAP = 32
 _CHUNK_PAIRS = 50_000
 _NAPF_LEAF_SIZES = (24, 64)  # both beat its default of 10; which one wins depends on the density
 _NAPF_ROW_STRIDE = 32  # its rows reach Python one integer at a time, too slowly to read them all
@@ -29,6 +32,11 @@ _ROUNDING_ULPS = 8  # of a squared distance: a few operations, fused or in anoth
 
 def _search(workload: Workload, **options: Any) -> Call:
     return partial(workload.batch.radius_search, workload.radius, index_dtype="int32", **options)
+
+
+def _capped(workload: Workload) -> Call:
+    """As the peers give it: nearest first, with distances."""
+    return _search(workload, max_neighbors=_CAP, order="distance", return_distances=True)
 
 
 def _count(workload: Workload) -> Call:
@@ -75,12 +83,25 @@ def _check_napf(workload: Workload, ours: Any, theirs: list[Any]) -> None:
 
 
 def _check_open3d(workload: Workload, ours: Any, theirs: list[Any]) -> None:
-    """Compare every row by a checksum of its members, then look into those that differ."""
     starts = workload.row_splits[:-1]
     indices = np.concatenate(
         [i.numpy() + int(s) for (i, _, _), s in zip(theirs, starts, strict=True)]
     )
     counts = np.concatenate([np.diff(splits.numpy()) for _, _, splits in theirs])
+    _check_rows(workload, ours, indices, counts)
+
+
+def _check_vesin(workload: Workload, ours: Any, theirs: list[Any]) -> None:
+    """It gives pairs in no order, and none of a point with itself."""
+    total, starts = len(workload.points), workload.row_splits[:-1]
+    own = np.column_stack([np.arange(total)] * 2)
+    pairs = np.concatenate([own, *(p + s for (_, p), s in zip(theirs, starts, strict=True))])
+    indices = pairs[:, 1][pairs[:, 0].argsort(kind="stable")]
+    _check_rows(workload, ours, indices, np.bincount(pairs[:, 0]))
+
+
+def _check_rows(workload: Workload, ours: Any, indices: NDArray[Any], counts: NDArray[Any]) -> None:
+    """Compare every row by a checksum of its members, then look into those that differ."""
     splits = np.append(0, np.cumsum(counts))
     tags = np.random.default_rng(0).integers(2**64, size=len(counts), dtype=np.uint64)
     our_sums = np.add.reduceat(tags[ours.indices], ours.row_splits[:-1])  # no row is empty
@@ -89,17 +110,25 @@ def _check_open3d(workload: Workload, ours: Any, theirs: list[Any]) -> None:
 
 
 def _peers(workload: Workload, threads: int) -> list[Peer]:
-    """Both peers leave rows unsorted, and are tried with the threads inside and across clouds."""
-    radius = workload.radius
+    """All leave rows unsorted. The threads go across clouds, if there are several."""
+    radius, across = workload.radius, min(threads, len(workload.clouds))
 
-    def napf_search(napf: Any, across: int, leaf_size: int) -> Call:
+    def napf_search(napf: Any, leaf_size: int) -> Call:
         def search(cloud: NDArray[Any]) -> Any:
             tree = napf.KDT(cloud, metric=2, leaf_size=leaf_size, nthread=threads // across)
             return tree.query_ball_point(cloud, radius**2, return_sorted=False)
 
         return partial(over_clouds, search, workload.clouds, across)
 
-    def open3d_search(core: Any, across: int) -> Call:
+    def vesin_search(vesin: Any) -> Call:
+        def search(cloud: NDArray[Any]) -> Any:
+            lists = vesin.NeighborList(cutoff=radius, full_list=True, n_threads=threads // across)
+            return lists, lists.compute(cloud, np.zeros((3, 3)), False, "P", copy=False)[0]
+
+        clouds = [cloud.astype(np.float64) for cloud in workload.clouds]
+        return partial(over_clouds, search, clouds, across)
+
+    def open3d_search(core: Any) -> Call:
         def search(cloud: Any) -> Any:
             index = core.nns.NearestNeighborSearch(cloud, core.int32)
             index.fixed_radius_index(radius)
@@ -108,27 +137,37 @@ def _peers(workload: Workload, threads: int) -> list[Peer]:
         tensors = [core.Tensor.from_numpy(cloud) for cloud in workload.clouds]
         return partial(over_clouds, search, tensors, across)
 
-    peers = []
-    for across in sorted({1, min(threads, len(workload.clouds))}):
-        prepare: Callable[[Any], Call] = partial(open3d_search, across=across)
-        peers.append(Peer("Open3D", "open3d.core", prepare, partial(_check_open3d, workload)))
-        for leaf_size in _NAPF_LEAF_SIZES:
-            prepare = partial(napf_search, across=across, leaf_size=leaf_size)
-            peers.append(Peer("napf", "napf", prepare, partial(_check_napf, workload)))
-    return peers
+    napfs = [
+        Peer("napf", "napf", partial(napf_search, leaf_size=size), partial(_check_napf, workload))
+        for size in _NAPF_LEAF_SIZES
+    ]
+    if workload.is_huge:
+        return napfs[:1]
+    return [
+        *napfs,
+        Peer("vesin", "vesin", vesin_search, partial(_check_vesin, workload)),
+        Peer("Open3D", "open3d.core", open3d_search, partial(_check_open3d, workload)),
+    ]
 
 
 def run(bench: Bench) -> None:
-    for scan in bench.workloads():
+    capped = bench.named(f"radius_search, {_CAP} nearest")
+    for scan in bench.workloads(*workloads.HEADLINE):
         is_sweep = scan.name == "street"
         for radius in (0.1, 0.3) if is_sweep else (scan.radius,):
             workload = scan.at(radius)
             call = _search(workload)
             bench.compare(workload.name, call, _peers(workload, bench.threads), target=TARGET)
-            bench.memory(workload.name, call, len(workload.points))
+            peers = nearest_peers(workload, workload, _CAP, bench.threads, radius)
+            capped.compare(workload.name, _capped(workload), peers, target=CAPPED_TARGET)
+            if not workload.is_huge:
+                bench.memory(workload.name, call, len(workload.points))
+                capped.memory(workload.name, _capped(workload), len(workload.points))
             if is_sweep:
                 bench.scaling(workload.name, call)
                 bench.outlier(workload, _search)
+    bench.model(_search)
+    capped.model(_capped)
     bench.growth(_search, hostile.SPARSE)
     bench.growth(_search, [hostile.DENSE_CORE], shrink=10)  # its output is quadratic
     bench.named("count_neighbors").growth(_count, hostile.CROWDED)
@@ -136,5 +175,4 @@ def run(bench: Bench) -> None:
     mixed = bench.named("count_neighbors, radii that differ")
     mixed.growth(_count_narrow_and_wide, [hostile.SHUFFLED, hostile.ALL_IN_RADIUS])
     bench.named("radius_search, one wide radius").growth(_search_one_wide, [hostile.SHUFFLED])
-    capped = partial(_search, max_neighbors=_CAP)
-    bench.named(f"radius_search, {_CAP} nearest").growth(capped, hostile.CROWDED)
+    capped.growth(_capped, hostile.CROWDED)

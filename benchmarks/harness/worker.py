@@ -19,7 +19,7 @@ from benchmarks.harness.timing import Timer
 from raggedpc._basics.patience import SETTING
 
 ROOT = Path(__file__).resolve().parents[2]
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_THREAD_VARIABLES = [f"{pool}_NUM_THREADS" for pool in ("OMP", "OPENBLAS", "MKL", "PARLAY")]
 
 
 @dataclass(frozen=True)

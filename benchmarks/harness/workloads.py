@@ -16,6 +16,7 @@ from raggedpc import RaggedPointCloud
 from tests import scans
 
 OUTLIER = 1e12
+_HUGE = 1_000_000
 
 
 class MissingDataError(Exception):
@@ -40,6 +41,11 @@ class Workload:
     @cached_property
     def clouds(self) -> list[NDArray[Any]]:
         return np.split(self.points, self.row_splits[1:-1])
+
+    @property
+    def is_huge(self) -> bool:
+        """Whether there is time only to compare its speed, with the peers that may win."""
+        return len(self.points) > _HUGE
 
     def at(self, length: float) -> Workload:
         """The same points, with `length` as both radius and spacing."""
