@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from raggedpc._backends.pairs import allocate_pairs
+from raggedpc._backends.pairs import allocate_pairs, take_square_roots
 from raggedpc._backends.protocol.pairs import METRICS, Pairs, Queries
 from raggedpc._basics.coordinates import as_points, require_finite
 from raggedpc._basics.devices import CPU, Array, namespace, on_own_device, require_device
@@ -114,7 +114,7 @@ def as_neighbors(
     """Wrap `pairs`, turning their scores into distances in place."""
     distances = pairs.scores if with_distances else None
     if distances is not None and queries.metric == "L2":
-        namespace(distances).sqrt(distances, out=distances)
+        take_square_roots(distances)
     return Neighbors(
         indices=pairs.indices,
         row_splits=pairs.row_splits,

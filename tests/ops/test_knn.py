@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 import raggedpc
 from raggedpc import RaggedPointCloud
 from raggedpc._backends import implementation
+from raggedpc._backends.numba.index.kdtree import ordering
 from raggedpc._basics.devices import on_device
 from raggedpc._ops.queries import as_queries, slice_queries
 from tests import backends, scans
@@ -54,6 +55,35 @@ def test_clouds_across_the_runs_that_threads_build(backend):
 def test_any_k(backend, k):
     clouds = make("uniform", [600]) + make("lattice", [150])
     check(backend, clouds, k, [cloud[:4] for cloud in clouds])
+
+
+@pytest.mark.parametrize("k", [1, 8, 21, 128])
+@pytest.mark.parametrize("scale", [1e-30, 1.0, 1e25])
+def test_scores_that_float32_cannot_tell_apart(k, scale):
+    (lattice,), (noise,) = (make(shape, [700], np.float64) for shape in ("lattice", "uniform"))
+    cloud = (lattice + 1e-9 * noise) * scale
+    with backends.activated("numba2") as backend:
+        check(backend, [cloud], k, exclude_self=True)
+        check(backend, [cloud], k, [cloud[::3] + 0.5 * scale], max_distance=1.66 * scale)
+
+
+def test_queries_in_and_around_a_crowd():
+    cloud = np.concatenate(make("uniform", [500]) + make("equal", [1500]))
+    with backends.activated("numba2") as backend:
+        check(backend, [cloud], 5, exclude_self=True, max_distance=0.4)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_cut_that_threads_share_is_as_exact_as_any(shape, monkeypatch):
+    monkeypatch.setattr(ordering, "_LEAST_SHARED", 64)
+    points, splits = np.concatenate(make(shape, [3, 9000, 40])), np.array([0, 3, 9003, 9043])
+    lists = ordering.order_points(points, splits, 1 << 14)
+    assert ordering._cut_together(lists, splits, 0, 1 << 14, threads=5)
+    order = lists.rows[: len(points)]
+    np.testing.assert_array_equal(lists.xyz[:, : len(points)].T, points[order])
+    lowest = [np.sort(3 + values.argsort(kind="stable")[: 8192 - 3]) for values in points[3:9003].T]
+    assert any(np.array_equal(order[3:8192], rows) for rows in lowest)
+    np.testing.assert_array_equal(order[8192:], np.setdiff1d(np.arange(9043), order[:8192]))
 
 
 @given(data=st.data())

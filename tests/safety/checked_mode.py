@@ -85,7 +85,8 @@ def test_the_kernels_that_only_some_inputs_take():
     pc.cluster(0.04, min_points=5)
     pc.cluster(0.5, min_points=len(points) // 4)  # too many leaves in reach to list
     pc.count_neighbors(np.resize([1e-3, 0.05, 1e30], len(points)))
-    pc.knn(300, queries=points[:9])
+    pc.knn(300, queries=points[:9], max_distance=0.3)
+    pc.knn(128, exclude_self=True)
     pc.radius_search(0.2, max_neighbors=200, keep="first", return_distances=True)
     wide = raggedpc.RaggedArray.from_list([points[:3, [0, 1, 2, 0]], points[:, [0, 1, 2, 0]]])
     raggedpc.knn(wide, 3)

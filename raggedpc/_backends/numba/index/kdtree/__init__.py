@@ -1,1 +1,1 @@
-"""A k-d tree over a whole batch: its `ordering`, the `tree`, its `walk`, and two collectors."""
+"""A k-d tree of a batch: its `cuts` and `ordering`, the `tree`, its `walk`, and two collectors."""

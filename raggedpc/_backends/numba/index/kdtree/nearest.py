@@ -1,7 +1,5 @@
 """The nearest points to one query, by a heap. It serves any k, any density and any ties."""
 
-import numpy as np
-
 from raggedpc._backends.numba import simd
 from raggedpc._backends.numba.index.kdtree.tree import (
     LEAF_SIZE,
@@ -10,7 +8,6 @@ from raggedpc._backends.numba.index.kdtree.tree import (
     children_of,
     nearest_scores,
     pairs_at,
-    root,
     score_at,
 )
 from raggedpc._backends.numba.index.kdtree.walk import Path, depth_first
@@ -19,19 +16,6 @@ from raggedpc._backends.numba.simd import LANES
 from raggedpc._backends.numba.sorting.by_heap import Heap, precedes, replace_top, sort_heap
 from raggedpc._basics.devices import Array
 from raggedpc._basics.validation import MAX_INT32
-
-
-@helper
-def home_position(tree: Tree, query: Query) -> int:
-    """A position near the query, from one descent."""
-    top, node = root(query)
-    for level in range(top, -1, -1):
-        _, is_own = children_of(query, level, node)
-        nearest = nearest_scores(tree.boxes, tree.level_starts[level] + node, query)
-        nearest = simd.select(is_own, nearest, np.inf)
-        is_best = is_own & (nearest == simd.lowest_lane(nearest))
-        node = node * LANES + simd.trailing_zeros(simd.bits(is_best))
-    return max(node * LEAF_SIZE, query.start)
 
 
 @subroutine

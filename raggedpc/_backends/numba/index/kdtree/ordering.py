@@ -1,132 +1,161 @@
-"""Orders points as a k-d tree does: every aligned run of `2**n` positions becomes compact in space.
+"""Orders points as a k-d tree does: every aligned run of `2**n` positions becomes compact."""
 
-A *cut* at a position moves to its left the points that are lowest along their longest side. Cuts
-are stable, so indices ascend within every run that is still to be cut, and equal points end up in
-the order of their indices.
-"""
-
+import functools
+import itertools
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from raggedpc._backends.numba import simd
-from raggedpc._backends.numba.runtime.compiling import helper, kernel, subroutine
-from raggedpc._backends.numba.runtime.row_splits import row_of
-from raggedpc._backends.numba.simd import LANES, STORE_ROOM, append_to_row
+from raggedpc._backends.numba.index.kdtree.cuts import cut_run, move_left
+from raggedpc._backends.numba.index.point_lists import PointLists, new_lists
+from raggedpc._backends.numba.runtime.compiling import kernel, readonly
+from raggedpc._backends.numba.runtime.threads import for_each, for_spans, threads_for
+from raggedpc._backends.numba.simd import LANES
+from raggedpc._basics.coordinates import require_finite
 from raggedpc._basics.devices import Array
 from raggedpc._basics.validation import MAX_INT32
 
-_DICE_FACTOR, _DICE_STEP = np.uint64(6364136223846793005), np.uint64(1442695040888963407)
+PADDING = 2 * LANES
+# This many points fit a thread's own cache.
+_RUN_SIZE = 1 << 13
+_JOBS_PER_THREAD, _LONGEST_JOB = 2, 1 << 17
+_WORK_PER_POINT = 8
+# A shared cut does about twice the work. It pays with this many points, and threads, to a cut.
+_LEAST_SHARED, _THREADS_PER_SHARED_CUT = 1 << 18, 4
+_SAMPLES = 1 << 12
+# Four standard deviations of the rank that a median has in a sample.
+_BRACKET = 4 * math.isqrt(_SAMPLES) // 2
+_SAMPLE_PLACES = np.sort(np.arange(_SAMPLES) * (5**0.5 - 1) / 2 % 1)  # in step with no scanner
 
 
-def cut_run(
-    coordinates: Array, indices: Array, row_splits: Array, first: int, span: int, shortest: int
-) -> None:
-    """Halve the aligned run of `span` positions, and its halves, down to runs of `shortest`."""
-    room = min(span, len(indices) - first) + LANES + STORE_ROOM  # the last vector counts whole
-    spare = np.empty((2, room), coordinates.dtype), np.empty((2, room), np.int32)
-    masks = np.empty(room // LANES, np.uint8)
-    _cut_run(coordinates, indices, row_splits, first, span, shortest, *spare, masks)
+def order_points(points: Array, row_splits: Array, shortest: int) -> PointLists:
+    """One list, with `PADDING` that is of no cloud.
+
+    Runs of `shortest` positions, a power of two, stay unordered.
+    """
+    total, row_splits = len(points), readonly(row_splits)
+    room = total + PADDING
+    ordered = PointLists(np.empty((3, room), points.dtype), np.empty(room, np.int32))
+    ordered.xyz[:, total:], ordered.rows[total:] = 0, MAX_INT32
+    threads = threads_for(total * _WORK_PER_POINT)
+
+    def load(start: int, stop: int) -> None:
+        # A batch shares its user's array, and a NaN written there since would lead out of the tree.
+        if not _split_axes(readonly(points[start:stop].reshape(-1)), *ordered, start):
+            require_finite(points, row_splits, "points")
+
+    def halve(first: int, span: int, shortest: int) -> None:
+        spare = new_lists(min(span, total - first) + LANES, points.dtype)
+        for start, size, least in _steps(first, span, shortest):
+            if start < total:
+                cut_run(ordered, row_splits, start, size, least, spare)
+
+    for_spans(load, total, total)
+    span = 1 << (total - 1).bit_length()
+    longest_job = min(max(total // (_JOBS_PER_THREAD * threads), _RUN_SIZE), _LONGEST_JOB)
+    while span > shortest:
+        firsts: Any = range(0, total, span)
+        least = span // 2 if span > longest_job else shortest
+        if span >= _LEAST_SHARED and len(firsts) * _THREADS_PER_SHARED_CUT <= threads:
+            firsts = [f for f in firsts if not _cut_together(ordered, row_splits, f, span, threads)]
+        for_each(functools.partial(halve, span=span, shortest=least), firsts, threads)
+        span = least
+    return ordered
+
+
+def _steps(first: int, span: int, shortest: int) -> Iterator[tuple[int, int, int]]:
+    """The calls of `cut_run` that order a run. Each half is finished while it is in a cache."""
+    half = span // 2
+    if span <= _RUN_SIZE or half == shortest:
+        yield first, span, shortest
+        return
+    yield first, span, half
+    yield from _steps(first, half, shortest)
+    yield from _steps(first + half, half, shortest)
 
 
 @kernel
-def _cut_run(
-    coordinates: Array,
-    indices: Array,
-    row_splits: Array,
-    first: int,
-    span: int,
-    shortest: int,
-    spare: Array,
-    spare_indices: Array,
-    masks: Array,
-) -> None:
-    """A call owns one run. A cut concerns only the cloud that it falls in."""
-    half = span >> 1
-    while half >= shortest:
-        cloud = row_of(row_splits, first)
-        for cut in range(first + half, min(first + span, row_splits[-1]), 2 * half):
-            while row_splits[cloud + 1] <= cut:
-                cloud += 1
-            start, stop = max(cut - half, row_splits[cloud]), min(cut + half, row_splits[cloud + 1])
-            if start < cut and stop - start >= LANES:
-                axis = _longest_axis(coordinates, start, stop)
-                _mark_lowest(coordinates[axis], indices, start, cut, stop, spare, masks)
-                for axis in range(3):
-                    _move_marked_left(coordinates[axis], start, stop, masks, spare)
-                _move_marked_left(indices, start, stop, masks, spare_indices)
-        half >>= 1
+def _split_axes(flat: Array, coordinates: Array, indices: Array, first: int) -> bool:
+    """A call owns the positions of its points, from `first` on. False unless all are finite."""
+    x, y, z = coordinates[0, first:], coordinates[1, first:], coordinates[2, first:]
+    rows, finite = indices[first:], True
+    for at in range(len(flat) // 3):
+        x[at], y[at], z[at] = flat[3 * at], flat[3 * at + 1], flat[3 * at + 2]
+        rows[at] = first + at
+        finite &= (abs(x[at]) < np.inf) & (abs(y[at]) < np.inf) & (abs(z[at]) < np.inf)
+    return finite
 
 
-@helper
-def _longest_axis(coordinates: Array, start: int, stop: int) -> int:
-    longest_axis, longest_side = 0, 0.0
-    for axis in range(3):
-        low = high = simd.load(coordinates, (axis, stop - LANES))
-        for at in range(start, stop - LANES, LANES):
-            lanes = simd.load(coordinates, (axis, at))
-            low, high = simd.minimum(low, lanes), simd.maximum(high, lanes)
-        side = simd.highest_lane(high) - simd.lowest_lane(low)
-        if side > longest_side:
-            longest_axis, longest_side = axis, side
-    return longest_axis
+def _cut_together(
+    points: PointLists, row_splits: Array, first: int, span: int, threads: int
+) -> bool:
+    """Halve a run on all threads, each of which cuts a piece. False if it is left to one thread."""
+    cut = first + span // 2
+    if cut >= row_splits[-1]:
+        return False
+    cloud = row_splits.searchsorted(cut, side="right") - 1
+    start, stop = max(first, int(row_splits[cloud])), min(first + span, int(row_splits[cloud + 1]))
+    if start == cut or stop - start < _LEAST_SHARED:
+        return False
+    sample = points.xyz.take(start + (_SAMPLE_PLACES * (stop - start)).astype(np.int64), axis=1)
+    with np.errstate(over="ignore"):
+        axis = int(np.ptp(sample, axis=1).argmax())
+    ends = [start + (stop - start) * piece // threads for piece in range(threads + 1)]
+    pieces = [points.xyz[axis, low:high] for low, high in itertools.pairwise(ends)]
+    found = _select_together(pieces, cut - start, sample[axis], (cut - start) / (stop - start))
+    if found is None:
+        return False
+    pivot, lefts, ties = found
+    before = [0, *itertools.accumulate(lefts)]
+    copies: dict[int, PointLists] = {}
+
+    def cut_piece(piece: int) -> None:
+        low, high = ends[piece : piece + 2]
+        spare = copies[piece] = new_lists(high - low, pivot.dtype)
+        move_left(points, axis, low, high, pivot, ties[piece], spare)
+        for copy, array in zip(spare, points, strict=True):  # it holds the right side already
+            copy[..., high - low - lefts[piece] : high - low] = array[..., low : low + lefts[piece]]
+
+    def put_back(piece: int) -> None:
+        left, right = start + before[piece], cut + ends[piece] - start - before[piece]
+        size, rights = len(pieces[piece]), len(pieces[piece]) - lefts[piece]
+        for copy, array in zip(copies.pop(piece), points, strict=True):
+            array[..., right : right + rights] = copy[..., :rights]
+            array[..., left : left + lefts[piece]] = copy[..., rights:size]
+
+    for_each(cut_piece, range(threads), threads)
+    for_each(put_back, range(threads), threads)
+    return True
 
 
-@subroutine
-def _mark_lowest(
-    values: Array, indices: Array, start: int, cut: int, stop: int, spare: Array, masks: Array
-) -> None:
-    """Set the bits of the `cut - start` lowest values, ties to the lower index."""
-    simd.copy_exactly(values[start:], spare[0], stop - start)
-    pivot, equals_wanted, equals = _select(spare, stop - start, cut - start)
-    last_index = MAX_INT32
-    if equals_wanted < equals:
-        at = start - 1
-        while equals_wanted:
-            at += 1
-            equals_wanted -= values[at] == pivot
-        last_index = indices[at]
-    for at in range(start, stop, LANES):
-        lanes = simd.load(values, at)
-        is_low = (lanes < pivot) | ((lanes == pivot) & (simd.load(indices, at) <= last_index))
-        masks[(at - start) >> 3] = simd.bits(is_low) & simd.first_lanes(stop - at)
-
-
-@helper
-def _select(rows: Array, size: int, wanted: int) -> tuple[Any, int, int]:
-    """Quickselect on `rows[0, :size]`, which it destroys.
-
-    Returns the highest of the `wanted` lowest values, how often it is among them, and how often
-    it is among all.
+def _select_together(
+    pieces: list[Array], wanted: int, sample: Array, share: float
+) -> tuple[Any, list[int], list[int]] | None:
+    """The highest of the `wanted` lowest values, and how many of those each piece has: in all, and
+    at that value. None if it lies outside the band that the sample suggests.
     """
-    side, dice = 0, np.uint64(size)  # unsigned, since LLVM assumes that signed numbers never wrap
-    while True:
-        dice = dice * _DICE_FACTOR + _DICE_STEP  # sorted input is no worse
-        a = rows[side, (np.int64(dice) >> 40 & 0xFFFFFF) * size >> 24]
-        b = rows[side, (np.int64(dice) >> 16 & 0xFFFFFF) * size >> 24]
-        c = rows[side, size >> 1]
-        pivot = simd.maximum(simd.minimum(a, b), simd.minimum(simd.maximum(a, b), c))
-        lower = higher = 0
-        for at in range(0, size, LANES):
-            lanes, valid = simd.load(rows, (side, at)), simd.first_lanes(size - at)
-            lower = append_to_row(rows, (side, lower), lanes, simd.bits(lanes < pivot) & valid)
-            higher = append_to_row(
-                rows, (1 - side, higher), lanes, simd.bits(lanes > pivot) & valid
-            )
-        if wanted <= lower:
-            size = lower
-        elif wanted <= size - higher:
-            return pivot, wanted - lower, size - higher - lower
-        else:
-            side, wanted, size = 1 - side, wanted - (size - higher), higher
+    guess, sample = int(share * _SAMPLES), np.sort(sample)
+    low = sample[guess - _BRACKET] if guess >= _BRACKET else -np.inf
+    high = sample[guess + _BRACKET] if guess + _BRACKET < _SAMPLES else np.inf
+    below, bands = [0] * len(pieces), pieces.copy()
 
+    def sift(piece: int) -> None:
+        values = pieces[piece]
+        is_low = values < low
+        below[piece] = int(np.count_nonzero(is_low))
+        bands[piece] = values.compress(is_low ^ (values <= high))
 
-@subroutine
-def _move_marked_left(values: Array, start: int, stop: int, masks: Array, spare: Array) -> None:
-    left = right = 0
-    for at in range(start, stop, LANES):
-        lanes, marked = simd.load(values, at), np.int64(masks[(at - start) >> 3])
-        left = append_to_row(spare, (0, left), lanes, marked)
-        right = append_to_row(spare, (1, right), lanes, marked ^ 0xFF)
-    simd.copy_exactly(spare[0], values[start:], left)
-    simd.copy_exactly(spare[1], values[start + left :], stop - start - left)
+    for_each(sift, range(len(pieces)), len(pieces))
+    band, rank = np.concatenate(bands), wanted - sum(below) - 1
+    if not 0 <= rank < len(band):
+        return None
+    band.partition(rank)
+    pivot, ties = band[rank], []
+    lefts = [n + int(np.count_nonzero(own < pivot)) for n, own in zip(below, bands, strict=True)]
+    missing = wanted - sum(lefts)
+    for piece, own in enumerate(bands):
+        ties.append(min(missing, int(np.count_nonzero(own == pivot))))
+        lefts[piece], missing = lefts[piece] + ties[-1], missing - ties[-1]
+    return pivot, lefts, ties

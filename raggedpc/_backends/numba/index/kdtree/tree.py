@@ -14,12 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from raggedpc._backends.numba import simd
-from raggedpc._backends.numba.index.kdtree.ordering import cut_run
+from raggedpc._backends.numba.index.kdtree.ordering import PADDING, order_points
 from raggedpc._backends.numba.index.scores import L2, score
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
-from raggedpc._backends.numba.runtime.threads import for_each, for_spans, threads_for
+from raggedpc._backends.numba.runtime.threads import for_spans
 from raggedpc._backends.numba.simd import LANES
-from raggedpc._basics.coordinates import require_finite
 from raggedpc._basics.devices import Array
 from raggedpc._basics.validation import MAX_INT32
 
@@ -27,9 +26,7 @@ from raggedpc._basics.validation import MAX_INT32
 LEAF_BITS = 4
 LEAF_SIZE = 1 << LEAF_BITS
 FANOUT_BITS = 3
-# A thread finishes a run of this many points alone, within its own cache.
-_RUN_SIZE = 1 << 13
-_BUILD_WORK_PER_POINT = 8
+_GROUP_SIZE = LEAF_SIZE * LANES
 
 
 class Tree(NamedTuple):
@@ -62,33 +59,7 @@ class Query(NamedTuple):
 
 def build_tree(points: Array, row_splits: Array, shortest: int = LEAF_SIZE) -> Tree:
     """Runs of `shortest` positions, a power of two, stay unordered: cheaper for few queries."""
-    tree = _allocate(len(points), points.dtype, row_splits)
-    threads = threads_for(len(points) * _BUILD_WORK_PER_POINT)
-
-    def load(first: int) -> None:
-        run = readonly(points[first : first + _RUN_SIZE].reshape(-1))
-        if not _split_axes(run, tree.coordinates, first):  # written to since the batch was made
-            require_finite(points, row_splits, "points")
-
-    def halve(first: int, span: int, shortest: int) -> None:
-        cut_run(tree.coordinates, tree.indices, tree.row_splits, first, span, shortest)
-
-    def finish(first: int) -> None:
-        if shortest < _RUN_SIZE:
-            halve(first, _RUN_SIZE, shortest)
-        _fit_leaves(tree, first, min(first + _RUN_SIZE, len(points)))
-
-    runs = range(0, len(points), _RUN_SIZE)
-    for_each(load, runs, threads)
-    for level in range((len(runs) - 1).bit_length(), 0, -1):
-        span = _RUN_SIZE << level
-        if span <= shortest:
-            break
-        halvings = [(first, span, span // 2) for first in range(0, len(points), span)]
-        for_each(lambda halving: halve(*halving), halvings, threads)
-    for_each(finish, runs, threads)
-    _fit_parents(tree)
-    return tree
+    return _fitted(*order_points(points, row_splits, shortest), readonly(row_splits))
 
 
 def thin_out(tree: Tree, indices: Array) -> Tree:
@@ -96,48 +67,31 @@ def thin_out(tree: Tree, indices: Array) -> Tree:
 
     Positions stay, so whole boxes of it cannot be counted.
     """
-    boxes, lowest, total = tree.boxes.copy(), tree.lowest_indices.copy(), len(tree.positions)
-    tree = tree._replace(indices=indices, boxes=boxes, lowest_indices=lowest)
-
-    def fit(first: int, last: int) -> None:
-        _fit_leaves(tree, first * LEAF_SIZE, min(last * LEAF_SIZE, total))
-
-    for_spans(fit, -(-total // LEAF_SIZE), total)
-    _fit_parents(tree)
-    return tree
+    return _fitted(tree.coordinates, indices, tree.row_splits, tree.positions)
 
 
-def _allocate(total: int, dtype: np.dtype[Any], row_splits: Array) -> Tree:
-    groups = [-(-total // (LEAF_SIZE * LANES))]
+def _fitted(
+    coordinates: Array, indices: Array, row_splits: Array, positions: Array | None = None
+) -> Tree:
+    total = len(indices) - PADDING
+    groups = [-(-total // _GROUP_SIZE)]
     while groups[-1] > 1:
         groups.append(-(-groups[-1] // LANES))
-    indices = np.arange(total + LEAF_SIZE, dtype=np.uint32).view(np.int32)
-    indices[total:] = MAX_INT32
-    coordinates = np.empty((3, len(indices)), dtype)
-    coordinates[:, total:] = 0
-    boxes = np.full((sum(groups), 6, LANES), np.inf, dtype)
-    boxes[:, 3:] = -np.inf
-    return Tree(
-        coordinates=coordinates,
-        indices=indices,
-        positions=np.empty(total, np.int32),
-        row_splits=readonly(row_splits),
-        level_starts=np.array([0, *itertools.accumulate(groups)], np.int64),
-        boxes=boxes,
-        lowest_indices=np.full((len(boxes), LANES), MAX_INT32, np.int32),
-    )
+    level_starts = np.array([0, *itertools.accumulate(groups)], np.int64)
+    boxes = np.empty((sum(groups), 6, LANES), coordinates.dtype)
+    lowest_indices = np.empty((len(boxes), LANES), np.int32)
+    partial = level_starts[1:] - 1  # only a level's last group can lack nodes
+    boxes[partial, :3], boxes[partial, 3:], lowest_indices[partial] = np.inf, -np.inf, MAX_INT32
+    if positions is None:
+        positions = np.empty(total, np.int32)
+    tree = Tree(coordinates, indices, positions, row_splits, level_starts, boxes, lowest_indices)
 
+    def fit(first: int, last: int) -> None:
+        _fit_leaves(tree, first * _GROUP_SIZE, min(last * _GROUP_SIZE, total))
 
-@kernel
-def _split_axes(flat: Array, coordinates: Array, first: int) -> bool:
-    """A call owns the positions of its points, from `first` on. False unless all are finite."""
-    x, y, z = coordinates[0, first:], coordinates[1, first:], coordinates[2, first:]
-    for at in range(len(flat) // 3):
-        x[at], y[at], z[at] = flat[3 * at], flat[3 * at + 1], flat[3 * at + 2]
-    finite = True
-    for at in range(len(flat)):
-        finite &= np.isfinite(flat[at])
-    return finite
+    for_spans(fit, groups[0], total)
+    _fit_parents(tree)
+    return tree
 
 
 @kernel

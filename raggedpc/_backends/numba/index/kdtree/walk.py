@@ -21,7 +21,7 @@ from raggedpc._backends.numba.runtime.interrupts import allow_interrupt
 from raggedpc._backends.numba.simd import LANES, STORE_ROOM, append_to_row
 from raggedpc._basics.devices import Array
 
-_MAX_LEVELS = 10  # enough for 2**31 positions
+MAX_LEVELS = 10  # enough for 2**31 positions
 
 
 class Path(NamedTuple):
@@ -34,7 +34,7 @@ class Path(NamedTuple):
 
 
 def new_path(dtype: np.dtype[Any]) -> Path:
-    return Path(np.empty(_MAX_LEVELS, np.int64), np.empty((_MAX_LEVELS, LANES), dtype))
+    return Path(np.empty(MAX_LEVELS, np.int64), np.empty((MAX_LEVELS, LANES), dtype))
 
 
 def depth_first(admit: Any, choose: Any, offer: Any) -> Any:
@@ -71,7 +71,7 @@ def depth_first(admit: Any, choose: Any, offer: Any) -> Any:
 
 def new_queue(size: int) -> tuple[Array, Array]:
     """The `nodes` and `level_ends` for a breadth-first walk that lists up to `size` nodes."""
-    return np.empty((1, size + STORE_ROOM), np.int32), np.empty(_MAX_LEVELS + 1, np.int64)
+    return np.empty((1, size + STORE_ROOM), np.int32), np.empty(MAX_LEVELS + 1, np.int64)
 
 
 def breadth_first(wants: Any) -> Any:
