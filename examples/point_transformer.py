@@ -14,10 +14,11 @@ NEIGHBORS = 16
 
 def tokenize(pc: RaggedPointCloud, voxel_size: float) -> tuple[RaggedPointCloud, Neighbors, Any]:
     """A token for each voxel, in Morton order; the tokens' neighbours; and each point's token."""
-    # Integer attributes take their voxel's most frequent value, so labels stay labels.
-    tokens = pc.voxel_downsample(voxel_size).morton_sort(voxel_size)
+    voxels = pc.voxelize(voxel_size)
+    # A token is its voxel's first point, with that point's attributes, so labels stay labels.
+    tokens = pc.select(voxels.indices[voxels.row_splits[:-1]]).morton_sort(voxel_size)
     token_of_voxel = tokens.source_indices.argsort()
-    return tokens, tokens.knn(NEIGHBORS), token_of_voxel[pc.voxelize(voxel_size).inverse]
+    return tokens, tokens.knn(NEIGHBORS), token_of_voxel[voxels.inverse]
 
 
 if __name__ == "__main__":
@@ -30,7 +31,7 @@ if __name__ == "__main__":
     batch = raggedpc.read(options.files, attributes=[options.labels]).to(options.device)
     tokens, neighbors, token_of_point = tokenize(batch, options.voxel_size)
     print(f"tokens {tokens.counts.tolist()}, attention pairs {len(neighbors.indices)}")
-    # A network goes here. One that is always right shows what the voxel size alone costs.
+    # A network goes here. One that is right about every token shows what the voxel size alone costs.
     predictions = tokens.attributes[options.labels]
     correct = predictions[token_of_point] == batch.attributes[options.labels]
-    print(f"best possible accuracy on the original points: {float(correct.mean()):.1%}")
+    print(f"the tokens' labels on the original points: {float(correct.mean()):.1%}")

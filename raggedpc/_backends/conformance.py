@@ -18,6 +18,7 @@ from raggedpc._backends.protocol.poisson_sample import FusedPoissonSample, Poiss
 from raggedpc._backends.protocol.radius_search import FirstWithin, RadiusSearch
 from raggedpc._backends.protocol.raster import Raster
 from raggedpc._backends.protocol.reduce_rows import ReduceRows
+from raggedpc._backends.protocol.softmax_rows import SoftmaxRows
 from raggedpc._backends.protocol.sort_rows import SortRows
 from raggedpc._backends.protocol.trilinear import Trilinear
 from raggedpc._backends.protocol.voxelize import FusedVoxelize, Voxelize
@@ -35,6 +36,7 @@ class Everywhere(NamedTuple):
     radius_search: RadiusSearch
     raster: Raster
     reduce_rows: ReduceRows
+    softmax_rows: SoftmaxRows
     sort_rows: SortRows
     trilinear: Trilinear
 
@@ -73,6 +75,7 @@ if TYPE_CHECKING:
             radius_search,
             raster,
             reduce_rows,
+            softmax_rows,
             sort_rows,
             trilinear,
             voxelize,
@@ -90,6 +93,7 @@ if TYPE_CHECKING:
             radius_search,
             raster,
             reduce_rows,
+            softmax_rows,
             sort_rows,
             trilinear,
         )
@@ -110,6 +114,7 @@ if TYPE_CHECKING:
             radius_search,
             raster,
             reduce_rows,
+            softmax_rows,
             sort_rows,
             trilinear,
             voxelize,
@@ -127,6 +132,7 @@ if TYPE_CHECKING:
             radius_search,
             raster,
             reduce_rows,
+            softmax_rows,
             sort_rows,
             trilinear,
         )
@@ -147,6 +153,7 @@ if TYPE_CHECKING:
             radius_search,
             raster,
             reduce_rows,
+            softmax_rows,
             sort_rows,
             trilinear,
             voxelize,
@@ -164,6 +171,7 @@ if TYPE_CHECKING:
             radius_search,
             raster,
             reduce_rows,
+            softmax_rows,
             sort_rows,
             trilinear,
         )

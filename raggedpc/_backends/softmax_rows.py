@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from raggedpc._backends.single_exp import single_exp
 from raggedpc._basics.devices import Array, namespace
 from raggedpc._basics.row_splits import row_ids
 
@@ -12,7 +13,8 @@ from raggedpc._basics.row_splits import row_ids
 def softmax(reduce_rows: Callable[..., Array], values: Array, row_splits: Array) -> Array:
     xp, rows = namespace(values), row_ids(row_splits, len(values))
     powers = reduce_rows(values, row_splits, None, "max", values.dtype).take(rows, axis=0)
-    xp.exp(xp.subtract(values, powers, out=powers), out=powers)
+    exp = single_exp if xp is np and values.dtype == np.float32 else xp.exp
+    powers = exp(xp.subtract(values, powers, out=powers))
     powers /= reduce_rows(powers, row_splits, None, "sum", values.dtype).take(rows, axis=0)
     return powers
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import raggedpc
+from raggedpc._backends.single_exp import single_exp
 from raggedpc._ops import softmax_rows
 from tests.backends import host
 from tests.ops.test_reduce_rows import oracle, wild
@@ -19,10 +20,10 @@ def assert_follows_the_rule(backend, counts, channels, dtype):
 
     shape = (sum(counts), channels)
     values, outer = np.random.default_rng(1).normal(0, 9, shape).astype(dtype), wild(shape, dtype)
-    powers = np.exp(values - over_rows(values, "max"))
+    powers = (single_exp if dtype == np.float32 else np.exp)(values - over_rows(values, "max"))
     weights = powers / over_rows(powers, "sum")
     found = run(backend, softmax_rows.softmax, counts, values)
-    of_exp = 8 * np.finfo(dtype).eps if backend.name == "cuda" else 0
+    of_exp = 8 * np.finfo(dtype).eps if backend.device != "cpu" else 0
     np.testing.assert_allclose(found, weights, of_exp, of_exp and 1e-37, strict=True)
     if backend.name == "cuda":  # CuPy flushes denormals
         weights = np.maximum(weights, dtype(1e-9))
@@ -40,6 +41,12 @@ def test_bit_for_bit(backend, channels, dtype):
 def test_a_row_of_three_levels_of_chunks(backend):
     with raggedpc.use_backend("numba"):
         assert_follows_the_rule(backend, [2, 2 * 256**2 + 300, 1], 1, np.float64)
+
+
+def test_the_exponential():
+    x = -np.arange(0, np.float32(87.3).view(np.int32), 997, np.int32).view(np.float32)
+    np.testing.assert_array_max_ulp(single_exp(x), np.exp(x.astype(float)).astype(np.float32), 1)
+    assert single_exp(np.float32([0, -88, -1e30, -np.inf])).tolist() == [1, 0, 0, 0]
 
 
 @pytest.mark.filterwarnings("error")

@@ -2,6 +2,7 @@
 
 A vector holds channels of one entry. With fewer channels than lanes, a store spills into the next
 entries, which are written afterwards. With more, the last vector overlaps the one before it.
+With one channel, what is written takes a vector of entries at a time.
 """
 
 from typing import Any
@@ -22,10 +23,12 @@ from raggedpc._backends.numba.simd import (
     store_within,
 )
 from raggedpc._backends.protocol.reduce_rows import CHUNK
+from raggedpc._backends.single_exp import single_exp
 from raggedpc._basics.devices import Array
 
 # The numbers that pass through all three steps together: they fit an L2 cache.
 _BLOCK = 1 << 16
+_single_exp = helper(single_exp)
 
 
 def softmax(values: Array, row_splits: Array) -> Array:
@@ -40,8 +43,9 @@ def softmax(values: Array, row_splits: Array) -> Array:
             splits = readonly(row_splits[first : stop + 1])
             own, given = _entries(out, splits), readonly(_entries(values, splits))
             _subtract_maxima(given, splits, channels, spare, own)
-            # NumPy's is vectorised, and is the twin's.
-            _divide_by_sums(readonly(np.exp(own)), splits, channels, spare, sums, own)
+            powers = np.empty_like(own)
+            (_exp if own.dtype == np.float32 else np.exp)(own, powers)
+            _divide_by_sums(readonly(powers), splits, channels, spare, sums, own)
             first = stop
 
     for_row_spans(weigh, row_splits, values.size)
@@ -75,9 +79,16 @@ def _subtract_maxima(values: Array, splits: Array, channels: int, spare: Array, 
             most = splat(values.dtype.type(-np.inf))
             for entry in range(count):
                 most = maximum(load_within(values, start + entry * channels, spare), most)
-            for entry in range(count):
-                at = start + entry * channels
+            most, steps, step = _for_writing(most, count, channels, spare)
+            for taken in range(steps):
+                at = start + taken * step
                 store_within(out, at, load_within(values, at, spare) - most, spare)
+
+
+@kernel
+def _exp(values: Array, out: Array) -> None:
+    for at in range(len(values)):
+        out[at] = _single_exp(values[at])
 
 
 @kernel
@@ -89,8 +100,9 @@ def _divide_by_sums(
             start, count = _column(splits, row, channels, group)
             allow_interrupt(count)
             total = _sum(powers, powers, False, start, count, channels, spare, sums)
-            for entry in range(count):
-                at = start + entry * channels
+            total, steps, step = _for_writing(total, count, channels, spare)
+            for taken in range(steps):
+                at = start + taken * step
                 store_within(out, at, divide(load_within(powers, at, spare), total), spare)
 
 
@@ -109,8 +121,9 @@ def _gradient(
             start, count = _column(splits, row, channels, group)
             allow_interrupt(count)
             mean = _sum(outer, weights, True, start, count, channels, spare, sums)
-            for entry in range(count):
-                at = start + entry * channels
+            mean, steps, step = _for_writing(mean, count, channels, spare)
+            for taken in range(steps):
+                at = start + taken * step
                 inner = (load_within(outer, at, spare) - mean) * load_within(weights, at, spare)
                 store_within(out, at, inner, spare)
 
@@ -125,6 +138,15 @@ def _column(splits: Array, row: int, channels: int, group: int) -> tuple[int, in
     """Where a group of channels starts in a row's first entry, and how many entries there are."""
     channel = min(group * LANES, max(channels - LANES, 0))
     return (splits[row] - splits[0]) * channels + channel, splits[row + 1] - splits[row]
+
+
+@helper
+def _for_writing(of_row: Any, count: int, channels: int, spare: Array) -> tuple[Any, int, int]:
+    """The row's own numbers in each lane that will count, the number of stores, and their step."""
+    if channels > 1:
+        return of_row, count, channels
+    store(spare, 0, of_row)
+    return splat(spare[0]), _groups(count), LANES
 
 
 @helper

@@ -2,7 +2,8 @@
 
 Arrays are contiguous (N, C) float32 or float64, with N and C at least 1, and splits are sound. A
 row's sum is `reduce_rows`': in float64, in its order, and rounded once. All else is in the values'
-dtype. So the CPU back ends agree bit for bit, and a GPU differs only by its `exp`.
+dtype. On the CPU, `exp` is `single_exp` or, for float64, NumPy's, so both back ends agree bit for
+bit. A GPU differs only by its own `exp`, and by flushing denormals.
 """
 
 from typing import Protocol
