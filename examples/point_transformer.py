@@ -31,7 +31,7 @@ if __name__ == "__main__":
     batch = raggedpc.read(options.files, attributes=[options.labels]).to(options.device)
     tokens, neighbors, token_of_point = tokenize(batch, options.voxel_size)
     print(f"tokens {tokens.counts.tolist()}, attention pairs {len(neighbors.indices)}")
-    # A network goes here. One that is right about every token shows what the voxel size alone costs.
+    # A network goes here. One that gets every token right shows what the voxels alone cost.
     predictions = tokens.attributes[options.labels]
     correct = predictions[token_of_point] == batch.attributes[options.labels]
     print(f"the tokens' labels on the original points: {float(correct.mean()):.1%}")
