@@ -102,8 +102,8 @@ def install() -> None:
     if not hasattr(flags, "WITH_KNN"):
         raise ImportError(
             "install needs torch_geometric 2.8 or later, got "
-            f"{importlib.import_module('torch_geometric').__version__}. Upgrade it, or before you "
-            'import it set sys.modules["torch_cluster"] = raggedpc.compat.torch_cluster.'
+            f"{importlib.import_module('torch_geometric').__version__}. Upgrade it, as with "
+            "pip install -U torch-geometric."
         )
     for name, operator in _OPERATORS.items():
         flag = f"WITH_{name.upper()}"

@@ -81,6 +81,18 @@ def test_a_layer_compiles_whole():
     torch.testing.assert_close(compiled(x), layer(x))
 
 
+def test_the_other_operators_compile_whole():
+    def loss(x, batch):
+        picks = nn.fps(x, batch, 0.5, False, batch_size=6)
+        centres, members = nn.radius(x, x[picks], 1.0, batch, batch[picks], batch_size=6)
+        numbers = nn.voxel_grid(x, 0.5, batch) + nn.nearest(x, x)
+        return (x[members] - x[picks][centres]).square().sum() + numbers.sum()
+
+    x, _, batch, _ = tensors(3)
+    compiled = torch.compile(loss, backend="eager", fullgraph=True)
+    torch.testing.assert_close(compiled(x, batch), loss(x, batch))
+
+
 def test_what_pyg_lib_provides_is_left_alone():
     script = """
 import sys, types, torch
@@ -103,7 +115,7 @@ assert typing.WITH_PYG_LIB and nn.knn(x, x, 1) == 42 and nn.voxel_grid(x, 1.0).t
 
 def test_an_older_version_is_told_what_to_do(monkeypatch):
     monkeypatch.delattr(geometric.typing, "WITH_KNN")
-    with pytest.raises(ImportError, match=r"2\.8 or later.*sys\.modules"):
+    with pytest.raises(ImportError, match=r"2\.8 or later.*Upgrade"):
         pyg.install()
 
 
