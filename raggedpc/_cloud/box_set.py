@@ -20,13 +20,14 @@ from raggedpc._basics.frozen import FrozenDict
 from raggedpc._basics.masks import any_true
 from raggedpc._basics.validation import as_choice, require_rows
 from raggedpc._cloud.fields import named
-from raggedpc._ops import box_geometry
+from raggedpc._ops import box_geometry, box_overlap
 from raggedpc._ops.box_frames import as_box_table, as_rows, require_sound_boxes
 from raggedpc._types import awkward_layouts, summaries
 from raggedpc._types.box_rows import BoxRows
 from raggedpc._types.display import Description
 from raggedpc._types.jagged import flattened, flattened_mask
 from raggedpc._types.joining import as_list, join_rows
+from raggedpc._types.neighbors import Neighbors
 from raggedpc._types.ragged_array import RaggedArray, as_single_row
 
 _FIELD = "boxes"  # of an awkward record
@@ -323,6 +324,111 @@ class Boxes(awkward_layouts.AwkwardArgument, BoxRows):
         if velocity is not None:
             attributes["velocity"] = velocity
         return self._trusted(values, self.row_splits, target, attributes)
+
+    def iou(self, other: Self | None = None, *, mode: str = "3d") -> RaggedArray:
+        """Each box's intersection over union with every box of its cloud.
+
+        It is float64, symmetric and identical on all back ends. Equal boxes give 1. Boxes that only
+        touch give 0, and so does a box without volume, or in "bev" without area.
+
+        Parameters
+        ----------
+        other : Boxes, optional
+            With as many clouds, in the same convention. By default these boxes.
+        mode : {"3d", "bev"}
+            Of volumes, or of areas seen from above.
+
+        Returns
+        -------
+        RaggedArray
+            A row for each box. `.to_padded(0)` makes it a matrix.
+
+        Examples
+        --------
+        >>> from raggedpc import Boxes
+        >>> Boxes([[0, 0, 0, 4, 2, 2, 0], [1, 0, 0, 4, 2, 2, 0]]).iou().to_padded(0).tolist()
+        [[1.0, 0.6], [0.6, 1.0]]
+        """
+        return box_overlap.iou(self._ragged, self._rows_of(other), self._convention, mode)
+
+    def overlaps(
+        self, other: Self | None = None, *, mode: str = "3d", min_iou: float = 0.0
+    ) -> Neighbors:
+        """Only the pairs whose `iou` is above `min_iou`, without testing all pairs.
+
+        Returns
+        -------
+        Neighbors
+            For each box, ascending rows of `other.values`. Its `distances` hold their IoU. Without
+            `other`, a box also finds itself.
+
+        Examples
+        --------
+        >>> from raggedpc import Boxes
+        >>> cars = Boxes([[0, 0, 0, 4, 2, 2, 0], [9, 0, 0, 4, 2, 2, 0]])
+        >>> found = cars.overlaps(Boxes([[1, 0, 0, 4, 2, 2, 0]]))
+        >>> found.counts, found.distances
+        (array([1, 0]), array([0.6]))
+        """
+        others = self._rows_of(other)
+        return box_overlap.overlaps(self._ragged, others, self._convention, mode, min_iou)
+
+    def nms(
+        self,
+        scores: ArrayLike | str,
+        threshold: float,
+        *,
+        mode: str = "bev",
+        labels: ArrayLike | str | None = None,
+        max_keep: int | None = None,
+    ) -> Self:
+        """Non-maximum suppression in each cloud.
+
+        From the highest score down, a box is kept unless its `iou` with a kept box of its cloud and
+        label is above `threshold`. Of equal scores, the lower index comes first.
+
+        Parameters
+        ----------
+        scores : array of shape (M,), or an attribute's name
+            They are compared as float64. NaN raises `ValueError`.
+        threshold : float, from 0 to 1
+        mode : {"bev", "3d"}
+        labels : array of shape (M,), or an attribute's name, optional
+            Integers or text. Boxes of different labels never suppress each other.
+        max_keep : int, optional
+            The most boxes to keep in each cloud, of all labels together.
+
+        Returns
+        -------
+        Boxes
+            Each cloud's kept boxes, best first. `source_indices` tells which they were.
+
+        Examples
+        --------
+        >>> from raggedpc import Boxes
+        >>> boxes = Boxes([[x, 0, 0, 4, 2, 2, 0] for x in (0, 1, 9)])
+        >>> boxes.nms([0.5, 0.7, 0.9], 0.5).source_indices
+        array([2, 1])
+        """
+        scores, labels = self._look_up(scores, "scores"), self._look_up(labels, "labels")
+        kept = box_overlap.nms(
+            self._ragged, self._convention, scores, threshold, mode, labels, max_keep
+        )
+        return self._taken(*kept)
+
+    def _rows_of(self, other: Self | None) -> RaggedArray:
+        if other is None:
+            return self._ragged
+        _require_alike(self, other, "other")
+        return other._ragged
+
+    def _look_up(self, value: Any, name: str) -> Any:
+        if isinstance(value, str) and value not in self._attributes:
+            raise ValueError(
+                f"{name} must be an array, or an attribute's name among {list(self._attributes)}, "
+                f"got {value!r}"
+            )
+        return self._attributes[value] if isinstance(value, str) else value
 
     def _taken(self, positions: Array, row_splits: Array) -> Self:
         tables = self._checked_attributes()

@@ -52,3 +52,20 @@ def boxes_near(points, count, rng, size=(3.9, 1.6, 1.5)):
 def to_camera(sweep):
     """A sweep's coordinates with x to the right, y down and z forward."""
     return np.stack([-sweep[:, 1], -sweep[:, 2], sweep[:, 0]], axis=1)
+
+
+def jittered_proposals(count, objects, rng, extent=70):
+    """A detector's output: noisy copies of a few cars, in any order."""
+    places = rng.uniform(0, extent, (objects, 3)) * [1, 1, 0.01]
+    cars = np.c_[places, np.tile([3.9, 1.6, 1.5], (objects, 1)), rng.uniform(-3, 3, objects)]
+    noise = rng.normal(size=(count, 7)) * [0.3, 0.3, 0.1, 0.2, 0.1, 0.1, 0.1]
+    return cars[rng.integers(objects, size=count)] + noise
+
+
+def survey_boxes(count, rng):
+    """Objects of 1 to 20 m in map coordinates, one to 200 square metres, and a box around all."""
+    side = (200 * count) ** 0.5
+    places = rng.uniform(0, side, (count, 3)) * [1, 1, 0] + [5e5, 4e6, 0]
+    boxes = np.c_[places, 20 ** rng.random((count, 3)), rng.uniform(-3, 3, count)]
+    boxes[0] = [5e5 + side / 2, 4e6 + side / 2, 0, side, side, 9, 0]
+    return boxes
