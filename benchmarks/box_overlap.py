@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.harness import Bench, Call, Peer, Workload, expect, hostile
+from benchmarks.harness import Bench, Call, Peer, expect
 from raggedpc import Boxes
 from tests.ops.box_cases import jittered_proposals, survey_boxes
 

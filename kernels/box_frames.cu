@@ -1,4 +1,4 @@
-// From users' boxes to frames, with the arithmetic of raggedpc/_ops/box_frames.py and
+// From users' boxes to frames, with the arithmetic of raggedpc/_backends/boxes.py and
 // raggedpc/_basics/angles.py, operation for operation.
 #include "common.cuh"
 

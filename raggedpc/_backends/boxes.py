@@ -1,11 +1,34 @@
 """What the box searches of all back ends share."""
 
+from typing import Any
+
 import numpy as np
 
 from raggedpc._backends.protocol.pairs import Pairs
+from raggedpc._basics.angles import cos_and_sin
 from raggedpc._basics.devices import Array, namespace
 from raggedpc._basics.memory import require_memory
 from raggedpc._basics.row_splits import splits_from_counts
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def frames_of(
+    boxes: Array, convention: str, margin: Array, dtype: np.dtype[Any]
+) -> tuple[Array, Array]:
+    """On the host, computed in float64 and rounded once to `dtype`. And which boxes are sound."""
+    boxes = boxes.astype(np.float64, copy=False)
+    frames = np.empty((len(boxes), 8), dtype)
+    halves = boxes[:, 3:6] * 0.5
+    cos, sin = cos_and_sin(boxes[:, 6])
+    if convention == "kitti_camera":  # x, y, z, h, w, l, ry, with y down and ry clockwise from +x
+        halves, sin = halves[:, ::-1], -sin
+        b, up = boxes[:, 2], boxes[:, 1] - halves[:, 2]
+    else:
+        b, up = boxes[:, 1], boxes[:, 2] + halves[:, 2] if convention == "bottom" else boxes[:, 2]
+    for column, values in ((0, boxes[:, 0]), (1, b), (2, up), (6, cos), (7, sin)):
+        frames[:, column] = values
+    frames[:, 3:6] = halves + margin
+    return frames, np.isfinite(frames).all(axis=1) & (boxes[:, 3:6] >= 0).all(axis=1)
 
 
 def turn(a: Array, b: Array, cos: Array, sin: Array) -> tuple[Array, Array]:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from raggedpc._backends import implementation
-from raggedpc._backends.protocol.boxes import Boxes, FusedBoxSearch
+from raggedpc._backends.boxes import frames_of
+from raggedpc._backends.protocol.boxes import Boxes, BoxSearch
 from raggedpc._backends.sound_splits import sound_splits
-from raggedpc._basics.angles import cos_and_sin
 from raggedpc._basics.coordinates import require_points_layout
 from raggedpc._basics.devices import (
     CPU,
@@ -16,7 +16,6 @@ from raggedpc._basics.devices import (
     as_array,
     device_of,
     is_array,
-    is_cuda,
     on_own_device,
     to_device,
     to_host,
@@ -97,22 +96,16 @@ def _framed(
     margin: Array,
     dtype: np.dtype[Any],
 ) -> Boxes:
-    up_axis = 1 if convention == "kitti_camera" else 2
-    if is_cuda(values):
-        fused: FusedBoxSearch = implementation("boxes", values)
-        values = values if values.dtype in (np.float32, np.float64) else values.astype(np.float64)
-        margins = np.broadcast_to(margin, 3)
-        found = fused.frame_boxes(values, row_splits, point_splits, convention, margins, dtype)
-        if found is not None:
-            return Boxes(found[0], row_splits, up_axis, found[1])
-        values, row_splits = to_host(values), to_host(row_splits)  # for the message
-    with np.errstate(over="ignore", invalid="ignore"):
-        frames = _frames(values.astype(np.float64, copy=False), convention, margin, dtype)
-    finite, signed = np.isfinite(frames), values[:, 3:6] >= 0
-    if not finite.all() & signed.all():
-        row = int(np.argmin(finite.all(axis=1) & signed.all(axis=1)))
-        raise _unsound("boxes", values, row_splits, row, f"fit {dtype} with their margin")
-    return Boxes(frames, row_splits, up_axis)
+    search: BoxSearch = implementation("boxes", values)
+    values = values if values.dtype in (np.float32, np.float64) else values.astype(np.float64)
+    margins = np.broadcast_to(margin, 3)
+    found = search.frame_boxes(values, row_splits, point_splits, convention, margins, dtype)
+    if found is None:
+        values, row_splits = to_host(values), to_host(row_splits)
+        _, is_sound = frames_of(values, convention, margins, dtype)
+        rule = f"fit {dtype} with their margin"
+        raise _unsound("boxes", values, row_splits, int(is_sound.argmin()), rule)
+    return Boxes(found[0], row_splits, 1 if convention == "kitti_camera" else 2, found[1])
 
 
 def as_rows(boxes: Any, name: str, num_clouds: int, device: str | None) -> tuple[Array, Array]:
@@ -159,22 +152,6 @@ def as_box_table(value: ArrayLike, name: str, device: str | None) -> Array:
             f"Got shape {table.shape}; leave out any scores, labels or velocities."
         )
     return table
-
-
-def _frames(boxes: Array, convention: str, margin: Array, dtype: np.dtype[Any]) -> Array:
-    """Computed in float64, and rounded once to `dtype`."""
-    frames = np.empty((len(boxes), 8), dtype)
-    halves = boxes[:, 3:6] * 0.5
-    cos, sin = cos_and_sin(boxes[:, 6])
-    if convention == "kitti_camera":  # x, y, z, h, w, l, ry, with y down and ry clockwise from +x
-        halves, sin = halves[:, ::-1], -sin
-        b, up = boxes[:, 2], boxes[:, 1] - halves[:, 2]
-    else:
-        b, up = boxes[:, 1], boxes[:, 2] + halves[:, 2] if convention == "bottom" else boxes[:, 2]
-    for column, values in ((0, boxes[:, 0]), (1, b), (2, up), (6, cos), (7, sin)):
-        frames[:, column] = values
-    frames[:, 3:6] = halves + margin
-    return frames
 
 
 def _unsound(name: str, boxes: Array, row_splits: Array, row: int, rule: str) -> ValueError:

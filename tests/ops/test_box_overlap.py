@@ -112,6 +112,9 @@ def test_hard_pairs_agree_with_fractions_and_shapely(backend, mode):
     np.testing.assert_array_equal(ious, twin_iou(one, other, mode=mode).values)
     np.testing.assert_array_equal(ious, host(other.iou(one, mode=mode).values))
     np.testing.assert_array_equal(ious[ious > 0], host(one.overlaps(other, mode=mode).distances))
+    for min_iou in (0.25, 1 / 3, 0.5, 1 - 1e-9):
+        above = host(one.overlaps(other, mode=mode, min_iou=min_iou).distances)
+        np.testing.assert_array_equal(above, ious[ious > min_iou])
     assert (host(other.iou(mode=mode).values) == 1).all()
 
 

@@ -1,11 +1,11 @@
 """Points in boxes, by a k-d tree that is grown only where a box's face cuts through it."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from raggedpc._backends.boxes import allocate_members, take_slots, turn
+from raggedpc._backends.boxes import allocate_members, frames_of, take_slots, turn
 from raggedpc._backends.protocol.boxes import Boxes
 from raggedpc._backends.protocol.pairs import Pairs
 from raggedpc._basics.devices import Array
@@ -29,6 +29,18 @@ class _Runs(NamedTuple):
     starts: Array
     counts: Array
     members: Array
+
+
+def frame_boxes(
+    values: Array,
+    box_splits: Array,
+    row_splits: Array,
+    convention: str,
+    margin: Array,
+    dtype: np.dtype[Any],
+) -> tuple[Array, int] | None:
+    frames, is_sound = frames_of(values, convention, margin, dtype)
+    return (frames, 0) if is_sound.all() else None
 
 
 def points_in_boxes(points: Array, row_splits: Array, boxes: Boxes) -> Pairs:

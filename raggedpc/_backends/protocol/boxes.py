@@ -32,6 +32,20 @@ class Boxes(NamedTuple):
 
 
 class BoxSearch(Protocol):
+    def frame_boxes(
+        self,
+        values: Array,
+        box_splits: Array,
+        row_splits: Array,
+        convention: str,
+        margin: Array,
+        dtype: np.dtype[Any],
+    ) -> tuple[Array, int] | None:
+        """`Boxes.frames` and `Boxes.largest_cloud` of (M, 7) floats, or None if a box is unsound.
+
+        `margin` is three float64 on the host. On a GPU, the only wait of a pooling of few boxes.
+        """
+
     def points_in_boxes(self, points: Array, row_splits: Array, boxes: Boxes) -> Pairs:
         """For N, M >= 1, each box's points as ascending int64, from `allocate_members`."""
 
@@ -52,19 +66,5 @@ class BoxSearch(Protocol):
 
 
 class FusedBoxSearch(BoxSearch, Protocol):
-    def frame_boxes(
-        self,
-        values: Array,
-        box_splits: Array,
-        row_splits: Array,
-        convention: str,
-        margin: Array,
-        dtype: np.dtype[Any],
-    ) -> tuple[Array, int] | None:
-        """`Boxes.frames` and `Boxes.largest_cloud` of (M, 7) floats, or None if a box is unsound.
-
-        `margin` is three float64 on the host. This is the only wait of a pooling of few boxes.
-        """
-
     def move_into_frames(self, pooled: Array, boxes: Boxes, counts: Array) -> None:
         """Overwrite the (M, S, 3) points of boxes that hold any with the test's three values."""

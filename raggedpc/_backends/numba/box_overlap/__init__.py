@@ -1,228 +1,170 @@
-"""IoU, overlaps and NMS of upright boxes."""
+"""IoU, overlaps and NMS of upright boxes. A tree proposes pairs, and vectors decide them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
 
 from raggedpc._backends.box_overlap import allocate_overlaps
-from raggedpc._backends.numba.box_overlap.pair import frame_at, iou
-from raggedpc._backends.numba.box_overlap.tree import (
-    ROOT,
-    Run,
-    bounds_of,
-    empty_nodes,
-    insert,
-    next_leaf,
-    past,
-    place_of,
-)
-from raggedpc._backends.numba.runtime.compiling import kernel, readonly
+from raggedpc._backends.numba.box_overlap.pairs import COLUMNS, ious_with
+from raggedpc._backends.numba.box_overlap.tree import Tree, build_tree, new_queue, remove, search
+from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
 from raggedpc._backends.numba.runtime.interrupts import WALK_STEPS, allow_interrupt
 from raggedpc._backends.numba.runtime.row_splits import row_of
 from raggedpc._backends.numba.runtime.threads import for_row_spans, for_spans
+from raggedpc._backends.numba.simd import LANES, STORE_ROOM
 from raggedpc._backends.numba.sorting.by_key import SortRoom, sort_by_key, sort_room
 from raggedpc._backends.protocol.box_overlap import Suppression
 from raggedpc._backends.protocol.boxes import Boxes
 from raggedpc._backends.protocol.pairs import Pairs
 from raggedpc._basics.devices import Array
-from raggedpc._basics.row_splits import counts_from_splits, expand_ranges
+from raggedpc._basics.row_splits import counts_from_splits, splits_from_counts
 
-# In simple steps.
-_PAIR_COST = 16
-_WALK_COST = 64
+_BOX_COST = 64  # in simple steps
+# What `_find_overlaps` writes.
+_COUNTS, _PAIRS, _EVERY_PAIR = range(3)
+_GONE = -1
+_SIGN_BIT = -(2**63)
 
 
-class _Forest(NamedTuple):
-    """The trees of all clouds."""
-
-    frames: Array
-    row_splits: Array
-    in_3d: bool
-    leaves: Array
-    """The box at each position."""
-    nodes: Array
+class _Scratch(NamedTuple):
+    queue: Array
+    lanes: Array
+    ious: Array
 
 
 def fill_ious(boxes: Boxes, others: Boxes, in_3d: bool, row_splits: Array, ious: Array) -> None:
-    def fill(first: int, stop: int) -> None:
-        _fill_ious(boxes, others, in_3d, row_splits, ious, first, stop)
-
-    for_row_spans(fill, row_splits, len(ious))
+    ious.fill(0)
+    pairs = Pairs(row_splits[:0], row_splits, ious)
+    _search(boxes, build_tree(others, in_3d, 0.0), 0.0, _EVERY_PAIR, pairs, len(ious) // LANES)
 
 
 def overlapping(boxes: Boxes, others: Boxes, in_3d: bool, min_iou: float) -> Pairs:
-    forest, total = _plant(others, in_3d, None), len(boxes.frames)
-    _insert_all(forest)
-    counts = np.empty(total, np.int64)
-
-    def search(pairs: Pairs) -> Pairs:
-        def span(first: int, stop: int) -> None:
-            _find_overlaps(boxes, forest, min_iou, counts, pairs, first, stop)
-
-        for_spans(span, total, total * _WALK_COST)
-        return pairs
-
-    search(Pairs(counts[:0], counts[:0], np.empty(0)))
-    return search(allocate_overlaps(counts))
+    tree, counts = build_tree(others, in_3d, min_iou), np.empty(len(boxes.frames), np.int64)
+    _search(boxes, tree, min_iou, _COUNTS, Pairs(counts, counts[:0], np.empty(0)), 0)
+    pairs = allocate_overlaps(counts)
+    _search(boxes, tree, min_iou, _PAIRS, pairs, len(pairs.indices))
+    return pairs
 
 
 def suppress(boxes: Boxes, in_3d: bool, rule: Suppression) -> tuple[Array, Array] | None:
     if np.isnan(rule.scores).any():
         return None
     splits, total = boxes.row_splits, len(boxes.frames)
-    forest, ranked = _plant(boxes, in_3d, rule.labels), np.arange(total)
-    bits = (0.0 - rule.scores).view(np.int64)
-    _sort_clouds((bits ^ (bits >> 63 & 2**63 - 1)).view(np.uint64) ^ 2**63, ranked, splits)
-    labels = readonly(np.zeros(total, np.int64) if rule.labels is None else rule.labels)
-    seats, counts = np.empty((total, 3), np.int64), np.empty(len(splits) - 1, np.int64)
+    tree = build_tree(boxes, in_3d, rule.threshold, rule.labels)
+    labels = np.zeros(total, np.int64) if rule.labels is None else rule.labels
+    rule = rule._replace(scores=readonly(rule.scores), labels=readonly(labels))
+    ranked, seats = np.arange(total), np.empty((total, 3), np.int32)
+    counts = np.empty(len(splits) - 1, np.int64)
 
     def span(first: int, stop: int) -> None:
-        _suppress(forest, labels, rule.threshold, rule.max_keep, ranked, seats, counts, first, stop)
+        longest = _longest(splits[first : stop + 1])
+        room = sort_room(np.empty(longest, np.uint64), np.empty(longest, np.int64))
+        scratch, keys = _scratch(tree, longest), np.empty(longest, np.uint64)
+        _suppress(tree, rule, ranked, seats, counts, scratch, keys, room, first, stop)
 
-    for_row_spans(span, splits, total * _WALK_COST)
-    positions, kept_splits = expand_ranges(splits[:-1], counts)
-    return ranked[positions], kept_splits
-
-
-def _plant(boxes: Boxes, in_3d: bool, labels: Array | None) -> _Forest:
-    """With no box inserted yet. Each cloud's leaves are ordered by label, then by place."""
-    total = len(boxes.frames)
-    leaves, places = np.arange(total), np.empty(total, np.int64)
-    _find_places(boxes.frames, places)
-    _sort_clouds(places.view(np.uint64), leaves, boxes.row_splits)
-    if labels is not None:
-        _sort_clouds(labels[leaves].view(np.uint64), leaves, boxes.row_splits)
-    return _Forest(boxes.frames, boxes.row_splits, in_3d, leaves, empty_nodes(total))
+    for_row_spans(span, splits, total * _BOX_COST)
+    return ranked[ranked != _GONE], splits_from_counts(counts)
 
 
-def _sort_clouds(keys: Array, values: Array, row_splits: Array) -> None:
+def _search(boxes: Boxes, tree: Tree, min_iou: float, job: int, pairs: Pairs, work: int) -> None:
+    total, longest = len(boxes.frames), _longest(tree.row_splits)
+
     def span(first: int, stop: int) -> None:
-        splits = row_splits[first : stop + 1]
-        longest = int(counts_from_splits(splits).max())
-        room = sort_room(np.empty(longest, keys.dtype), np.empty(longest, values.dtype))
-        _sort_each(keys, values, splits, room)
+        _find_overlaps(boxes, tree, min_iou, job, pairs, _scratch(tree, longest), first, stop)
 
-    for_row_spans(span, row_splits, len(keys))
+    for_spans(span, total, total * _BOX_COST + work)
 
 
-@kernel
-def _sort_each(keys: Array, values: Array, row_splits: Array, room: SortRoom) -> None:
-    for row in range(len(row_splits) - 1):
-        start, stop = row_splits[row], row_splits[row + 1]
-        sort_by_key(keys[start:stop], values[start:stop], room)
+def _longest(row_splits: Array) -> int:
+    return int(counts_from_splits(row_splits).max())
 
 
-@kernel
-def _find_places(frames: Array, places: Array) -> None:
-    for box in range(len(frames)):
-        places[box] = place_of(frames, box)
-
-
-@kernel
-def _insert_all(forest: _Forest) -> None:
-    frames, splits, in_3d, leaves, nodes = forest
-    for cloud in range(len(splits) - 1):
-        run = Run(splits[cloud], splits[cloud + 1] - splits[cloud])
-        for position in range(run.first, run.first + run.size):
-            allow_interrupt(_WALK_COST)
-            insert(nodes, run, position, bounds_of(frame_at(frames, leaves[position], in_3d)))
-
-
-@kernel
-def _fill_ious(
-    boxes: Boxes, others: Boxes, in_3d: bool, row_splits: Array, ious: Array, first: int, stop: int
-) -> None:
-    """Owns these boxes' rows."""
-    for box in range(first, stop):
-        own, row = frame_at(boxes.frames, box, in_3d), ious[row_splits[box] : row_splits[box + 1]]
-        start = others.row_splits[row_of(boxes.row_splits, box)]
-        for at in range(len(row)):
-            other = frame_at(others.frames, start + at, in_3d)
-            reach = (own.length + own.width) + (other.length + other.width)
-            da, db = other.a - own.a, other.b - own.b
-            row[at] = iou(own, other) if da * da + db * db <= 1.01 * reach * reach else 0.0
-        allow_interrupt(len(row) * _PAIR_COST)
+def _scratch(tree: Tree, longest: int) -> _Scratch:
+    lanes = np.empty(COLUMNS * LANES)
+    return _Scratch(new_queue(tree, longest), lanes, np.empty(longest + STORE_ROOM))
 
 
 @kernel
 def _find_overlaps(
     boxes: Boxes,
-    forest: _Forest,
+    tree: Tree,
     min_iou: float,
-    counts: Array,
+    job: int,
     pairs: Pairs,
+    scratch: _Scratch,
     first: int,
     stop: int,
 ) -> None:
-    """Owns these boxes' counts, and their rows of `pairs` if that has any."""
-    frames, splits, in_3d, leaves, nodes = forest
-    indices, row_splits, ious = pairs
+    """Owns these boxes' rows. Counts go in the place of the indices."""
+    (indices, row_splits, values), (queue, lanes, ious) = pairs, scratch
     for box in range(first, stop):
-        allow_interrupt(WALK_STEPS)
-        own, cloud = frame_at(boxes.frames, box, in_3d), row_of(boxes.row_splits, box)
-        run, bounds, count = (
-            Run(splits[cloud], splits[cloud + 1] - splits[cloud]),
-            bounds_of(own),
-            0,
-        )
-        leaf = next_leaf(nodes, run, ROOT if run.size else 0, bounds)
-        while leaf:
-            allow_interrupt(_PAIR_COST)
-            other = leaves[run.first + leaf - run.size]
-            value = iou(own, frame_at(frames, other, in_3d))
-            if value > min_iou:
-                if len(indices):
-                    indices[row_splits[box] + count], ious[row_splits[box] + count] = other, value
-                count += 1
-            leaf = next_leaf(nodes, run, past(leaf), bounds)
-        counts[box] = count
+        cloud, own = row_of(boxes.row_splits, box), boxes.frames[box]
+        start = tree.row_splits[cloud]
+        head, tail = search(tree, own, start, tree.row_splits[cloud + 1], queue)
+        near, count = queue[head:tail], 0
+        ious_with(own, tree.frames, near, tree.in_3d, lanes, ious)
+        allow_interrupt(WALK_STEPS + len(near))
+        for at in range(len(near)):
+            if job == _EVERY_PAIR:
+                values[row_splits[box] + near[at] - start] = ious[at]
+            elif job == _PAIRS and ious[at] > min_iou:
+                indices[row_splits[box] + count] = near[at]
+                values[row_splits[box] + count] = ious[at]
+            count += ious[at] > min_iou
+        if job == _COUNTS:
+            indices[box] = count
 
 
 @kernel
 def _suppress(
-    forest: _Forest,
-    labels: Array,
-    threshold: float,
-    max_keep: int,
+    tree: Tree,
+    rule: Suppression,
     ranked: Array,
     seats: Array,
     counts: Array,
+    scratch: _Scratch,
+    keys: Array,
+    room: SortRoom,
     first: int,
     stop: int,
 ) -> None:
-    """Owns these clouds, and moves their kept boxes to the front of their part of `ranked`.
-
-    Each label has a tree that holds its kept boxes. A box's seat is that run and its position.
-    """
-    frames, splits, in_3d, leaves, nodes = forest
+    """Owns these clouds: sorts their part of `ranked`, and strikes out the boxes that lose."""
+    queue, lanes, ious = scratch
     for cloud in range(first, stop):
-        start, end = splits[cloud], splits[cloud + 1]
-        run_start = start
-        for run_stop in range(start + 1, end + 1):
-            if run_stop == end or labels[leaves[run_stop]] != labels[leaves[run_start]]:
-                for position in range(run_start, run_stop):
-                    seat = seats[leaves[position]]
-                    seat[0], seat[1], seat[2] = run_start, run_stop - run_start, position
-                run_start = run_stop
+        start, end = tree.row_splits[cloud], tree.row_splits[cloud + 1]
+        for box in range(start, end):
+            word = np.float64(0.0 - rule.scores[box]).view(np.int64)
+            keys[box - start] = word ^ (word >> 63 | _SIGN_BIT)  # in the order of the floats
+        sort_by_key(keys[: end - start], ranked[start:end], room)
+        _take_seats(tree.leaves, rule.labels, start, end, seats)
         count = 0
         for rank in range(start, end):
-            if count == max_keep:
-                break
-            allow_interrupt(WALK_STEPS)
-            box = ranked[rank]
-            own, run = frame_at(frames, box, in_3d), Run(seats[box, 0], seats[box, 1])
-            bounds = bounds_of(own)
-            leaf = next_leaf(nodes, run, ROOT if threshold < 1 else 0, bounds)
-            while leaf:
-                allow_interrupt(_PAIR_COST)
-                if (
-                    iou(own, frame_at(frames, leaves[run.first + leaf - run.size], in_3d))
-                    > threshold
-                ):
-                    break
-                leaf = next_leaf(nodes, run, past(leaf), bounds)
-            if not leaf:
-                insert(nodes, run, seats[box, 2], bounds)
-                ranked[start + count] = box
-                count += 1
+            seat = seats[ranked[rank]]
+            if seat[0] == _GONE or count == rule.max_keep:
+                ranked[rank] = _GONE
+                continue
+            count += 1
+            remove(tree, int64(seat[0]))
+            own, run_stop = tree.frames[ranked[rank]], seat[2] if rule.threshold < 1 else seat[1]
+            head, tail = search(tree, own, int64(seat[1]), int64(run_stop), queue)
+            near = queue[head:tail]
+            ious_with(own, tree.frames, near, tree.in_3d, lanes, ious)
+            allow_interrupt(WALK_STEPS + len(near))
+            for at in range(len(near)):
+                if ious[at] > rule.threshold:
+                    remove(tree, int64(seats[near[at], 0]))
+                    seats[near[at], 0] = _GONE
         counts[cloud] = count
+
+
+@helper
+def _take_seats(leaves: Array, labels: Any, start: int, end: int, seats: Array) -> None:
+    """For each box of a cloud, its position and the start and stop of its label's run."""
+    run_start = start
+    for run_stop in range(start + 1, end + 1):
+        if run_stop == end or labels[leaves[run_stop]] != labels[leaves[run_start]]:
+            for position in range(run_start, run_stop):
+                seat = seats[leaves[position]]
+                seat[0], seat[1], seat[2] = position, run_start, run_stop
+            run_start = run_stop

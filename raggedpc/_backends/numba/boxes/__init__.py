@@ -3,6 +3,7 @@
 import numpy as np
 
 from raggedpc._backends.boxes import allocate_members
+from raggedpc._backends.numba.boxes.framing import frame_boxes
 from raggedpc._backends.numba.boxes.scan import Scan
 from raggedpc._backends.numba.boxes.slots import gather_slots
 from raggedpc._backends.numba.boxes.tree_search import TreeSearch
@@ -12,7 +13,7 @@ from raggedpc._backends.protocol.pairs import Pairs
 from raggedpc._basics.devices import Array
 from raggedpc._basics.row_splits import counts_from_splits
 
-__all__ = ["first_points", "gather_slots", "points_in_boxes"]
+__all__ = ["first_points", "frame_boxes", "gather_slots", "points_in_boxes"]
 
 # Even an unsorted tree costs as much as testing each point this often.
 _MAX_TESTS_PER_POINT = 8
