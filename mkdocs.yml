@@ -33,6 +33,7 @@ nav:
       - pytorch.md
       - dask.md
       - migrating.md
+      - From OpenPCDet and mmcv: migrating-detectors.md
   - File formats:
       - formats/las.md
       - formats/scanners.md

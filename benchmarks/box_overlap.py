@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.harness import Bench, Call, Peer, expect
+from benchmarks.harness import Bench, Call, Peer, expect, hostile
 from raggedpc import Boxes
 from tests.ops.box_cases import jittered_proposals, survey_boxes
 
 IOU_TARGET, NMS_TARGET = 10.0, 5.0
 IOU_BOXES, PROPOSALS, CARS = 500, 4096, 40
-SURVEY_BOXES = 200_000
+SURVEY_BOXES, EQUAL_BOXES = 200_000, 20_000
 # A detector's last stage, and its first.
 _THRESHOLDS = (0.1, 0.7)
 _TO_CAMERA = [[0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]]
@@ -64,12 +64,18 @@ def _compare_nms(bench: Bench, threshold: float) -> None:
         expect(len(differing) <= 0.01 * len(ours.values), "other boxes are kept")
 
     peers = [
-        Peer("Open3D", "open3d.ml.torch.ops", open3d, check),
         Peer("powerboxes", "powerboxes", partial(powerboxes, "rotated_nms"), check),
         Peer("powerboxes", "powerboxes", partial(powerboxes, "rtree_rotated_nms"), check),
     ]
+    if threshold == _THRESHOLDS[-1]:  # It tests all pairs, for seconds, whatever the threshold.
+        peers.append(Peer("Open3D", "open3d.ml.torch.ops", open3d, check))
     call = partial(Boxes(values).nms, scores, threshold)
     bench.compare(f"4,096 proposals, {threshold}", call, peers, target=NMS_TARGET, floor=NMS_TARGET)
+
+
+def _no_points(_: np.random.Generator, count: int) -> NDArray[Any]:
+    """A shape's size is all that the boxes need."""
+    return np.zeros((count, 3))
 
 
 def _survey(count: int) -> Boxes:
@@ -94,4 +100,8 @@ def run(bench: Bench) -> None:
     for each, call in ((nms, _nms(survey)), (overlaps, survey.overlaps)):
         each.compare("survey of 200,000 boxes", call, [], floor=None)
         each.memory("survey of 200,000 boxes", call, SURVEY_BOXES)
-    # SHAPES
+    spread = hostile.Shape("boxes over a survey", _no_points, full_size=SURVEY_BOXES)
+    pile = hostile.Shape("equal boxes", _no_points, full_size=EQUAL_BOXES)
+    overlaps.growth(lambda workload: _survey(len(workload.points)).overlaps, [spread])
+    nms.growth(lambda workload: _nms(_survey(len(workload.points))), [spread])
+    nms.growth(lambda workload: _nms(_equal(len(workload.points))), [pile], twin_shrink=1)

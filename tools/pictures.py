@@ -183,6 +183,36 @@ def poisson() -> Any:
 
 
 @picture
+def detection() -> Any:
+    rng = np.random.default_rng(4)
+    cars = np.array([[0.27, 0.72, 0, 0.36, 0.17, 1, 0.5], [0.66, 0.3, 0, 0.36, 0.17, 1, 2.4]])
+    noise = rng.normal(0, [0.04, 0.04, 0, 0.01, 0.01, 0, 0.15], (14, 7))
+    proposals, truth = raggedpc.Boxes(cars.repeat(7, axis=0) + noise), raggedpc.Boxes(cars)
+    titles = ["iou(other)", "overlaps(other, min_iou=0.5)", "nms(scores, 0.1)"]
+    figure, (pair, matched, thinned) = panels(*titles)
+
+    def outline(ax: Any, shown: Any, color: str, **style: Any) -> None:
+        for corners in shown.corners():
+            ax.add_patch(Polygon(corners[:4, :2], **{"ec": color, "fc": "none", **style}))
+
+    one, other = (
+        raggedpc.Boxes([[x, y, 0, 0.7, 0.36, 1, yaw]])
+        for x, y, yaw in ((0.45, 0.45, 0.1), (0.57, 0.56, 0.7))
+    )
+    outline(pair, one, BLUE, fc=BLUE, alpha=0.4)
+    outline(pair, other, ORANGE, fc=ORANGE, alpha=0.4)
+    pair.set_xlabel(f"the shared part is {one.iou(other).values[0]:.2f} of the whole")
+    for ax in (matched, thinned):
+        outline(ax, proposals, GREY)
+    outline(matched, proposals.select(proposals.overlaps(truth, min_iou=0.5).counts > 0), BLUE)
+    outline(matched, truth, ORANGE, lw=2.5)
+    matched.set_xlabel("blue boxes match an orange one")
+    outline(thinned, proposals.nms(-np.linalg.norm(noise, axis=1), 0.1), BLUE, lw=2.5)
+    thinned.set_xlabel("the best of each pile stays")
+    return figure
+
+
+@picture
 def boxes() -> Any:
     pc = even(700)
     table = [[0.4, 0.36, 0, 0.6, 0.28, 1, 0.6], [0.56, 0.6, 0, 0.5, 0.22, 1, 2.2]]

@@ -14,6 +14,7 @@ from examples import (
     aerial_clusters,
     kpconv_pyramid,
     point_transformer,
+    pointpillars,
     pointrcnn_pooling,
     sweep_objects,
 )
@@ -21,7 +22,7 @@ from raggedpc._basics.devices import on_device
 from tests import scans
 from tests.backends import host
 
-EXAMPLES = (aerial_clusters, kpconv_pyramid, point_transformer, pointrcnn_pooling, sweep_objects)
+EXAMPLES = (aerial_clusters, kpconv_pyramid, point_transformer, pointpillars, pointrcnn_pooling, sweep_objects)
 
 
 def kitti(ending):
@@ -53,6 +54,12 @@ def pointrcnn_chain(device):
     return [pooled.indices, pooled.counts, pooled.points]
 
 
+def pillars_chain(device):
+    pc, boxes = pointpillars.load(kitti(".bin"), kitti("_label.txt"), kitti("_calib.txt"))
+    _, boxes, pillars, found = pointpillars.run((pc.random_sample(3000), boxes), device)
+    return [boxes.values, pillars.indices, found.source_indices]
+
+
 def transformer_chain(device):
     pc = patch_of_each(raggedpc.read(tiles(), attributes=["classification"]), 1500).to(device)
     tokens, neighbors, token_of_point = point_transformer.tokenize(pc, 3.0)
@@ -71,7 +78,8 @@ def aerial_chain(device):
 
 
 @pytest.fixture(
-    scope="module", params=[kpconv_chain, pointrcnn_chain, transformer_chain, aerial_chain]
+    scope="module",
+    params=[kpconv_chain, pointrcnn_chain, pillars_chain, transformer_chain, aerial_chain],
 )
 def chain(request):
     """A chain, and what the twins make of it."""
@@ -111,6 +119,19 @@ def test_pointrcnn_pooling(script):
     height, width, length = raggedpc.read_kitti_boxes(kitti("_label.txt"))[0].values[:, 3:6].T
     reach = np.stack([length, width, height], axis=1) / 2 + pointrcnn_pooling.CONTEXT
     assert (abs(variables["pooled"].points) <= reach[:, None]).all()
+
+
+def test_pointpillars(script):
+    files = *kitti(".bin"), "--labels", *kitti("_label.txt"), "--calib", *kitti("_calib.txt")
+    variables, printed = script(pointpillars, *files)
+    assert "objects [1, 3], after pasting [4, 4]" in printed
+    assert "detections [4, 4]" in printed
+    (pc, boxes), moved = variables["scenes"], variables["boxes"]
+    own = pc.points_in_boxes(boxes).counts
+    assert own.min() > 0
+    assert variables["pc"].points_in_boxes(moved).counts.tolist() == [*own, *np.roll(own, -1)]
+    assert moved.iou(variables["detections"]).max().min() > 0.7
+    assert pointpillars.paste(pc[[1, 1]], boxes[[1, 1]])[1].counts.tolist() == [3, 3]  # all collide
 
 
 def test_point_transformer(script):

@@ -15,6 +15,7 @@ import numpy as np
 
 import raggedpc
 from tests import ptx, scans
+from tests.ops.box_cases import jittered_proposals
 
 SWEEP_POINTS = {"sweep": 30_000, "sweep's start": 5000}
 
@@ -34,6 +35,10 @@ def _search(radius, **options):
 def _pillars(**options):
     options |= {"origin": (0, -39.68, -3), "max_points": 32, "max_voxels": 2000}
     return lambda cloud, *_: cloud.voxelize((0.16, 0.16, 4), **options).indices
+
+
+def _nms(boxes):
+    return boxes.nms("score", 0.5, labels="label").source_indices
 
 
 def _voxel_picks(position):
@@ -71,6 +76,7 @@ CASES = {
     "roi_pool, sweep": Case(
         "sweep", lambda pc, boxes: pc.roi_pool(boxes, 512).indices, 8, 1, 4_970_000
     ),
+    "nms, proposals": Case("proposals", _nms, 12, 2),
     "voxel_downsample, sweep": Case(
         "sweep", lambda pc, *_: pc.voxel_downsample(0.1).points, 16, 2, 415_000
     ),
@@ -88,6 +94,10 @@ def _inputs(batch):
     small = rng.random((16, 384, 3), np.float32)
     if batch == "features":
         return [raggedpc.RaggedArray.from_list(list(rng.random((4, 384, 16), np.float32)))]
+    if batch == "proposals":
+        attributes = {"score": rng.random(2400, "f4"), "label": rng.integers(3, size=2400)}
+        values = jittered_proposals(2400, 40, rng).astype("f4").reshape(4, 600, 7)
+        return [raggedpc.Boxes(values, attributes=attributes)]
     if batch == "small":
         return [raggedpc.RaggedPointCloud.from_list(list(small))]
     points = scans.sweep()[: SWEEP_POINTS[batch], :3]
