@@ -207,7 +207,7 @@ def detection() -> Any:
     outline(matched, proposals.select(proposals.overlaps(truth, min_iou=0.5).counts > 0), BLUE)
     outline(matched, truth, ORANGE, lw=2.5)
     matched.set_xlabel("blue boxes match an orange one")
-    outline(thinned, proposals.nms(-np.linalg.norm(noise, axis=1), 0.1), BLUE, lw=2.5)
+    outline(thinned, proposals.nms(-np.linalg.norm(noise[:, :2], axis=1), 0.1), BLUE, lw=2.5)
     thinned.set_xlabel("the best of each pile stays")
     return figure
 

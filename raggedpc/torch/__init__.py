@@ -9,6 +9,7 @@ from raggedpc._basics.errors import require as _require
 
 _require("torch", "torch")
 
+from raggedpc.torch._boxes import roi_voxel_pool  # noqa: E402
 from raggedpc.torch._bridge import as_tensor  # noqa: E402
 from raggedpc.torch._collate import collate  # noqa: E402
 from raggedpc.torch._functions import (  # noqa: E402
@@ -31,6 +32,7 @@ __all__ = [
     "gather",
     "interpolate",
     "reduce",
+    "roi_voxel_pool",
     "segment_reduce",
     "segment_softmax",
     "splat",

@@ -22,7 +22,14 @@ from raggedpc._basics.devices import on_device
 from tests import scans
 from tests.backends import host
 
-EXAMPLES = (aerial_clusters, kpconv_pyramid, point_transformer, pointpillars, pointrcnn_pooling, sweep_objects)
+EXAMPLES = (
+    aerial_clusters,
+    kpconv_pyramid,
+    point_transformer,
+    pointpillars,
+    pointrcnn_pooling,
+    sweep_objects,
+)
 
 
 def kitti(ending):

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import raggedpc.torch as rt
-from raggedpc import RaggedPointCloud
+from raggedpc import Boxes, RaggedPointCloud
 from tests import backends
 
 SHAPE = (3, 2, 2)
@@ -42,6 +42,8 @@ def neighbors_of(pc):
 def _calls(pc):
     rows, voxels, queries = neighbors_of(pc), pc.voxelize(1.0), queries_for(pc)
     points, pairs, splits = pc.num_points, len(rows.indices), rt.as_tensor(pc.row_splits)
+    box = [1, 1, 0.2, 2, 1.5, 1.6, 0.4]
+    boxes = Boxes([box] * 4, [0, 2, 3, 4], convention="bottom").to(pc.device)
     return {
         "gather": (lambda x: rt.gather(x, [[3, -1, 3], [0, 10, 3]]), (points, 2)),
         **{how: (lambda x, how=how: rt.reduce(x, rows, how), (points, 2, 1)) for how in HOWS},
@@ -57,6 +59,7 @@ def _calls(pc):
         "splat": (lambda x: rt.splat(pc, x, SHAPE, outside="clamp", **WHERE), (points,)),
         "to_dense": (lambda x: rt.to_dense(voxels, x, SHAPE), (len(voxels), 2)),
         "interpolate": (lambda x: rt.interpolate(pc, x, queries, k=5), (points, 2)),
+        "boxes": (lambda x: rt.roi_voxel_pool(pc, boxes, (2, 1, 2), x, "max"), (points, 2)),
         "chamfer": (
             lambda x: rt.chamfer_distance(x[:-3], splits, x[-3:], [0, 2, 2, 3]),
             (points + 3, 3),
@@ -71,5 +74,5 @@ def differentiable(pc, name):
 
 FUNCTIONS = [
     *("gather", *HOWS, *(f"segment {how}" for how in HOWS), "softmax"),
-    *("devoxelize", "splat", "to_dense", "interpolate", "chamfer"),
+    *("devoxelize", "splat", "to_dense", "interpolate", "boxes", "chamfer"),
 ]

@@ -20,6 +20,7 @@ WAITS = {
     **dict.fromkeys(("checked_indices", "checked_splits", "to_dense"), 1),
     "interpolation_weights": 4,
     "nearest": 6,
+    "box_cells": 2,
 }
 
 
@@ -52,7 +53,7 @@ def converted(arguments, convert):
 @pytest.mark.parametrize("name", BODIES)
 def test_opcheck(calls, name):
     arguments = converted(calls[name][-1], torch.clone)
-    has_gradient = not name.startswith(("checked", "interpolation", "nearest"))
+    has_gradient = not name.startswith(("box_cells", "checked", "interpolation", "nearest"))
     arguments[0].requires_grad_(has_gradient)
     with raggedpc.use_backend("numpy"):
         torch.library.opcheck(getattr(torch.ops.raggedpc, name).default, tuple(arguments))
