@@ -20,9 +20,10 @@ __global__ void fill_ious(const double* __restrict__ frames, const i64* __restri
 }
 
 // A thread owns one box's keys, and empties two nodes. `labels` and `scores` may be null.
+template <class Real>
 __global__ void key_boxes(const double* __restrict__ frames, const i64* __restrict__ splits,
                           i64 num_boxes, i64 num_clouds, const i64* __restrict__ labels,
-                          const double* __restrict__ scores, u64* __restrict__ keys,
+                          const Real* __restrict__ scores, u64* __restrict__ keys,
                           u64* __restrict__ nodes) {
   const i64 box = thread_index();
   if (box >= num_boxes) return;
@@ -73,8 +74,6 @@ __global__ void find_overlaps(const double* __restrict__ frames, const i64* __re
 // A block owns one cloud, and moves its kept boxes to the front of its part of `ranked`. It takes a
 // box for each thread at a time. Each looks for a kept box that beats it in the tree, and then notes
 // which better boxes of the round would. One warp goes through those notes in order.
-//
-// `counts` gets a zero, and then each cloud's number of kept boxes.
 __global__ void suppress(const double* __restrict__ frames, const i64* __restrict__ splits,
                          i64 num_boxes, bool in_3d, const u64* __restrict__ keys,
                          const i64* __restrict__ leaves, u64* nodes, double threshold, i64 max_keep,
@@ -135,9 +134,18 @@ __global__ void suppress(const double* __restrict__ frames, const i64* __restric
       tree.insert(seats[box], bounds);
     }
   }
-  if (own_slot > 0) return;
-  counts[cloud + 1] = has_nan ? HAS_NAN : lesser(count, max_keep);
-  if (cloud == 0) counts[0] = 0;
+  if (own_slot == 0) counts[cloud] = has_nan ? HAS_NAN : lesser(count, max_keep);
+}
+
+// One warp turns the clouds' counts, and one spare entry after them, into row splits.
+__global__ void split_kept(i64* counts, i64 num_clouds) {
+  i64 before = 0;
+  for (i64 first = 0; first <= num_clouds; first += WARP_SIZE) {
+    const i64 cloud = first + lane_index(), count = cloud < num_clouds ? counts[cloud] : 0;
+    const i64 through = before + warp_inclusive_sum(count);
+    if (cloud <= num_clouds) counts[cloud] = through - count;
+    before = warp_broadcast(through, WARP_SIZE - 1);
+  }
 }
 
 // A thread owns one kept box.

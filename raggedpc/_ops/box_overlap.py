@@ -77,7 +77,8 @@ def nms(
     """The kept boxes, best first, and their splits."""
     in_3d, threshold, total = _is_3d(mode), _as_share(threshold, "threshold"), len(boxes.values)
     max_keep = total if max_keep is None else min(as_integer(max_keep, "max_keep"), total)
-    scores = _per_box(scores, "scores", boxes, "iuf", "real numbers").astype("f8", copy=False)
+    scores = _per_box(scores, "scores", boxes, "iuf", "real numbers")
+    scores = scores if scores.dtype == np.float32 else scores.astype(np.float64, copy=False)
     if labels is not None:
         labels = _per_box(labels, "labels", boxes, "biuSUT", "integers or text")
         if labels.dtype.kind in "SUT":

@@ -227,6 +227,12 @@ def test_nms_follows_a_chain_and_spares_an_iou_at_the_threshold(backend):
     assert len(chain.nms(scores, 0.6).values) == 600
 
 
+def test_nms_of_many_clouds(backend):
+    boxes = scene(np.arange(70) % 4, device=backend.device)
+    kept = boxes.nms(backend.array(host(boxes.attributes["score"]), np.float32), 0.0)
+    assert rows(raggedpc.RaggedArray(kept.source_indices, kept.row_splits)) == plain_loop(boxes, 0)
+
+
 def test_labels_may_be_text():
     kept = Boxes([CAR] * 3).nms([1, 2, 3], 0.5, labels=["Car", "Van", "Car"])
     assert kept.source_indices.tolist() == [2, 1]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from raggedpc._backends.box_overlap import allocate_overlaps
-from raggedpc._backends.cuda.launcher import Kernel
+from raggedpc._backends.cuda.launcher import REALS, WARP_SIZE, Kernel
 from raggedpc._backends.protocol.box_overlap import Suppression
 from raggedpc._backends.protocol.boxes import Boxes
 from raggedpc._backends.protocol.pairs import Pairs
@@ -15,10 +15,11 @@ _LEAF_KEYS, _RANK_KEYS = 3, 2
 _SIDES = 6
 
 _fill_ious = Kernel("box_overlap.cu", "fill_ious")
-_key_boxes = Kernel("box_overlap.cu", "key_boxes")
+_key_boxes = Kernel("box_overlap.cu", "key_boxes", REALS)
 _insert_boxes = Kernel("box_overlap.cu", "insert_boxes")
 _find_overlaps = Kernel("box_overlap.cu", "find_overlaps")
 _suppress = Kernel("box_overlap.cu", "suppress")
+_split_kept = Kernel("box_overlap.cu", "split_kept")
 _list_kept = Kernel("box_overlap.cu", "list_kept")
 
 
@@ -42,13 +43,13 @@ def suppress(boxes: Boxes, in_3d: bool, rule: Suppression) -> tuple[Array, Array
     xp, num_clouds = namespace(boxes.frames), len(boxes.row_splits) - 1
     keys, leaves, nodes = _plant(boxes, rule.labels, rule.scores)
     ranked = xp.lexsort(keys[_LEAF_KEYS:])
-    seats, counts = xp.empty(len(leaves), np.int32), xp.empty(num_clouds + 1, np.int64)
+    seats, kept_splits = xp.empty(len(leaves), np.int32), xp.empty(num_clouds + 1, np.int64)
     _suppress(
         *(*_one(boxes), in_3d, keys, leaves, nodes, np.float64(rule.threshold), rule.max_keep),
-        *(ranked, seats, counts),
+        *(ranked, seats, kept_splits),
         blocks=num_clouds,
     )
-    kept_splits = xp.cumsum(counts, out=counts)
+    _split_kept(kept_splits, num_clouds, warps=1, block_size=WARP_SIZE)
     (total,) = read_sizes(kept_splits[-1])
     if total < 0:
         return None
@@ -62,7 +63,8 @@ def _plant(boxes: Boxes, labels: Array | None, scores: Array | None) -> tuple[Ar
     xp, total = namespace(boxes.frames), len(boxes.frames)
     keys = xp.empty((_LEAF_KEYS + _RANK_KEYS, total), np.uint64)
     nodes = xp.empty((2 * total, _SIDES), np.uint64)
-    _key_boxes(*_one(boxes), len(boxes.row_splits) - 1, labels, scores, keys, nodes, threads=total)
+    key_boxes = _key_boxes[np.float64 if scores is None else scores.dtype]
+    key_boxes(*_one(boxes), len(boxes.row_splits) - 1, labels, scores, keys, nodes, threads=total)
     return keys, xp.lexsort(keys[:_LEAF_KEYS]), nodes
 
 

@@ -24,7 +24,7 @@ PADDING = 2.0**-30
 
 class Suppression(NamedTuple):
     scores: Array
-    """(M,) float64. -0.0 ties with 0.0."""
+    """(M,) float32 or float64. -0.0 ties with 0.0."""
     labels: Array | None
     """(M,) int64."""
     threshold: float

@@ -53,7 +53,9 @@ def suppress(boxes: Boxes, in_3d: bool, rule: Suppression) -> tuple[Array, Array
     splits, total = boxes.row_splits, len(boxes.frames)
     tree = build_tree(boxes, in_3d, rule.threshold, rule.labels)
     labels = np.zeros(total, np.int64) if rule.labels is None else rule.labels
-    rule = rule._replace(scores=readonly(rule.scores), labels=readonly(labels))
+    rule = rule._replace(
+        scores=readonly(rule.scores.astype("f8", copy=False)), labels=readonly(labels)
+    )
     ranked, seats = np.arange(total), np.empty((total, 3), np.int32)
     counts = np.empty(len(splits) - 1, np.int64)
 
