@@ -23,6 +23,7 @@ from raggedpc._basics.row_splits import counts_from_splits, splits_from_counts, 
 from raggedpc._basics.validation import as_choice, as_integer, as_number
 from raggedpc._basics.waits import read_sizes
 from raggedpc._ops.box_frames import own_frames
+from raggedpc._types.jagged import flattened
 from raggedpc._types.neighbors import Neighbors
 from raggedpc._types.ragged_array import RaggedArray
 
@@ -122,7 +123,7 @@ def _framed_pair(boxes: RaggedArray, other: RaggedArray, convention: str) -> tup
 
 
 def _per_box(value: ArrayLike, name: str, boxes: RaggedArray, kinds: str, wanted: str) -> Array:
-    array, total = as_array(value, name, boxes.device), len(boxes.values)
+    array, total = as_array(flattened(value, name, boxes), name, boxes.device), len(boxes.values)
     if array.shape != (total,):
         raise ValueError(
             f"{name} must have one entry per box, shape ({total},), got shape {array.shape}"

@@ -233,6 +233,11 @@ def test_nms_of_many_clouds(backend):
     assert rows(raggedpc.RaggedArray(kept.source_indices, kept.row_splits)) == plain_loop(boxes, 0)
 
 
+def test_scores_may_come_in_rows():
+    kept = Boxes([[CAR, CAR], [CAR]]).nms(raggedpc.RaggedArray([1, 2, 0], [0, 2, 3]), 0.5)
+    assert kept.source_indices.tolist() == [1, 2]
+
+
 def test_labels_may_be_text():
     kept = Boxes([CAR] * 3).nms([1, 2, 3], 0.5, labels=["Car", "Van", "Car"])
     assert kept.source_indices.tolist() == [2, 1]

@@ -7,12 +7,20 @@ from numba import int64
 
 from raggedpc._backends.box_overlap import allocate_overlaps
 from raggedpc._backends.numba.box_overlap.pairs import COLUMNS, ious_with
-from raggedpc._backends.numba.box_overlap.tree import Tree, build_tree, new_queue, remove, search
+from raggedpc._backends.numba.box_overlap.tree import (
+    Tree,
+    build_tree,
+    by_place,
+    new_queue,
+    prefetch_leaf,
+    remove,
+    search,
+)
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
 from raggedpc._backends.numba.runtime.interrupts import WALK_STEPS, allow_interrupt
 from raggedpc._backends.numba.runtime.row_splits import row_of
 from raggedpc._backends.numba.runtime.threads import for_row_spans, for_spans
-from raggedpc._backends.numba.simd import LANES, STORE_ROOM
+from raggedpc._backends.numba.simd import LANES, STORE_ROOM, prefetch
 from raggedpc._backends.numba.sorting.by_key import SortRoom, sort_by_key, sort_room
 from raggedpc._backends.protocol.box_overlap import Suppression
 from raggedpc._backends.protocol.boxes import Boxes
@@ -24,6 +32,7 @@ _BOX_COST = 64  # in simple steps
 # What `_find_overlaps` writes.
 _COUNTS, _PAIRS, _EVERY_PAIR = range(3)
 _GONE = -1
+_AHEAD = 8  # boxes, for a prefetch
 _SIGN_BIT = -(2**63)
 
 
@@ -36,14 +45,16 @@ class _Scratch(NamedTuple):
 def fill_ious(boxes: Boxes, others: Boxes, in_3d: bool, row_splits: Array, ious: Array) -> None:
     ious.fill(0)
     pairs = Pairs(row_splits[:0], row_splits, ious)
-    _search(boxes, build_tree(others, in_3d, 0.0), 0.0, _EVERY_PAIR, pairs, len(ious) // LANES)
+    tree, order = build_tree(others, in_3d, 0.0), np.arange(len(boxes.frames))
+    _search(boxes, order, tree, 0.0, _EVERY_PAIR, pairs)
 
 
 def overlapping(boxes: Boxes, others: Boxes, in_3d: bool, min_iou: float) -> Pairs:
     tree, counts = build_tree(others, in_3d, min_iou), np.empty(len(boxes.frames), np.int64)
-    _search(boxes, tree, min_iou, _COUNTS, Pairs(counts, counts[:0], np.empty(0)), 0)
+    order = tree.leaves if boxes is others else by_place(boxes)  # so that searches share the cache
+    _search(boxes, order, tree, min_iou, _COUNTS, Pairs(counts, counts[:0], np.empty(0)))
     pairs = allocate_overlaps(counts)
-    _search(boxes, tree, min_iou, _PAIRS, pairs, len(pairs.indices))
+    _search(boxes, order, tree, min_iou, _PAIRS, pairs)
     return pairs
 
 
@@ -69,13 +80,13 @@ def suppress(boxes: Boxes, in_3d: bool, rule: Suppression) -> tuple[Array, Array
     return ranked[ranked != _GONE], splits_from_counts(counts)
 
 
-def _search(boxes: Boxes, tree: Tree, min_iou: float, job: int, pairs: Pairs, work: int) -> None:
+def _search(boxes: Boxes, order: Array, tree: Tree, min_iou: float, job: int, pairs: Pairs) -> None:
     total, longest = len(boxes.frames), _longest(tree.row_splits)
 
     def span(first: int, stop: int) -> None:
-        _find_overlaps(boxes, tree, min_iou, job, pairs, _scratch(tree, longest), first, stop)
+        _find_overlaps(boxes, tree, min_iou, job, pairs, _scratch(tree, longest), order[first:stop])
 
-    for_spans(span, total, total * _BOX_COST + work)
+    for_spans(span, total, total * _BOX_COST + len(pairs.indices))
 
 
 def _longest(row_splits: Array) -> int:
@@ -95,12 +106,12 @@ def _find_overlaps(
     job: int,
     pairs: Pairs,
     scratch: _Scratch,
-    first: int,
-    stop: int,
+    order: Array,
 ) -> None:
     """Owns these boxes' rows. Counts go in the place of the indices."""
     (indices, row_splits, values), (queue, lanes, ious) = pairs, scratch
-    for box in range(first, stop):
+    for turn, box in enumerate(order):
+        prefetch(boxes.frames, order[min(turn + _AHEAD, len(order) - 1)])
         cloud, own = row_of(boxes.row_splits, box), boxes.frames[box]
         start = tree.row_splits[cloud]
         head, tail = search(tree, own, start, tree.row_splits[cloud + 1], queue)
@@ -146,6 +157,10 @@ def _suppress(
             if seat[0] == _GONE or count == rule.max_keep:
                 ranked[rank] = _GONE
                 continue
+            if rank + 2 * _AHEAD < end:
+                prefetch(seats, ranked[rank + 2 * _AHEAD])
+                prefetch(tree.frames, ranked[rank + _AHEAD])
+                prefetch_leaf(tree, max(int64(seats[ranked[rank + _AHEAD], 0]), 0))
             count += 1
             remove(tree, int64(seat[0]))
             own, run_stop = tree.frames[ranked[rank]], seat[2] if rule.threshold < 1 else seat[1]

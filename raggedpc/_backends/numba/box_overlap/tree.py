@@ -25,6 +25,7 @@ from raggedpc._backends.numba.simd import (
     highest_lane,
     lane_numbers,
     load,
+    prefetch,
 )
 from raggedpc._backends.numba.sorting.by_key import SortRoom, sort_by_key, sort_room
 from raggedpc._backends.protocol.box_overlap import PADDING
@@ -55,10 +56,7 @@ class Tree(NamedTuple):
 
 
 def build_tree(boxes: Boxes, in_3d: bool, min_iou: float, labels: Array | None = None) -> Tree:
-    total = len(boxes.frames)
-    leaves, places = np.arange(total), np.empty(total, np.int64)
-    _find_places(boxes.frames, places)
-    _sort_clouds(places, leaves, boxes.row_splits)
+    total, leaves = len(boxes.frames), by_place(boxes)
     if labels is not None:
         _sort_clouds(labels[leaves], leaves, boxes.row_splits)
     levels, size = [0], total
@@ -71,6 +69,13 @@ def build_tree(boxes: Boxes, in_3d: bool, min_iou: float, labels: Array | None =
     tree = Tree(boxes.frames, boxes.row_splits, in_3d, trim, leaves, nodes, np.array(levels))
     _fill_nodes(tree)
     return tree
+
+
+def by_place(boxes: Boxes) -> Array:
+    order, places = np.arange(len(boxes.frames)), np.empty(len(boxes.frames), np.int64)
+    _find_places(boxes.frames, places)
+    _sort_clouds(places, order, boxes.row_splits)
+    return order
 
 
 def new_queue(tree: Tree, longest: int) -> Array:
@@ -114,6 +119,16 @@ def search(tree: Tree, frame: Array, first: int, stop: int, queue: Array) -> tup
     for at in range(head, tail):
         queue[at] = tree.leaves[queue[at]]
     return head, tail
+
+
+@helper
+def prefetch_leaf(tree: Tree, position: int) -> None:
+    """What a search around this leaf is sure to read."""
+    prefetch(tree.leaves, position)
+    for level in range(min(2, len(tree.levels) - 1)):
+        for side in range(_SIDES):
+            node = tree.levels[level] + (position >> _LEVEL_BITS * (level + 1))
+            prefetch(tree.nodes[node], side)
 
 
 @helper
