@@ -171,7 +171,7 @@ def make_world(clouds, device, folder):
         "registration": pc.register(pc, 0.1, max_iterations=0),
         "values": numbers(pc.num_points, 3),
         "per_row": numbers(len(pc)),
-        "ground": numbers(pc.num_points) < 0.5,
+        "ground": to_device(rng.random(pc.num_points) < 0.5, device),
         "per_pair": numbers(len(neighbors.indices), 3),
         "per_box": numbers(len(boxes.values)),
         "per_voxel": numbers(len(voxels)),

@@ -7,6 +7,7 @@ a fault, they give the right answer. The layers are in `raggedpc.compat.open3d.l
 import importlib
 from types import ModuleType
 
+from raggedpc.compat._open3d_boxes import iou_3d_cpu, iou_bev_cpu, nms
 from raggedpc.compat._open3d_devoxelize import (
     trilinear_devoxelize,
     trilinear_devoxelize_backward,
@@ -38,7 +39,10 @@ __all__ = [
     "fixed_radius_search",
     "furthest_point_sampling",
     "invert_neighbors_list",
+    "iou_3d_cpu",
+    "iou_bev_cpu",
     "knn_search",
+    "nms",
     "radius_search",
     "ragged_to_dense",
     "reduce_subarrays_sum",
