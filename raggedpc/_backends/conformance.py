@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from raggedpc._backends.protocol.box_overlap import BoxOverlap
 from raggedpc._backends.protocol.boxes import BoxSearch, FusedBoxSearch
 from raggedpc._backends.protocol.cluster import Cluster
 from raggedpc._backends.protocol.farthest_point_sample import (
@@ -26,6 +27,7 @@ from raggedpc._backends.protocol.wide_search import FusedWideSearch, WideSearch
 
 
 class Everywhere(NamedTuple):
+    box_overlap: BoxOverlap
     cluster: Cluster
     gather: Gather
     group_keys: GroupKeys
@@ -62,6 +64,7 @@ if TYPE_CHECKING:
 
     def _numpy() -> None:
         from raggedpc._backends.numpy import (
+            box_overlap,
             boxes,
             cluster,
             farthest_point_sample,
@@ -83,6 +86,7 @@ if TYPE_CHECKING:
         )
 
         Everywhere(
+            box_overlap,
             cluster,
             gather,
             group_keys,
@@ -101,6 +105,7 @@ if TYPE_CHECKING:
 
     def _numba() -> None:
         from raggedpc._backends.numba import (
+            box_overlap,
             boxes,
             cluster,
             farthest_point_sample,
@@ -122,6 +127,7 @@ if TYPE_CHECKING:
         )
 
         Everywhere(
+            box_overlap,
             cluster,
             gather,
             group_keys,
@@ -140,6 +146,7 @@ if TYPE_CHECKING:
 
     def _cuda() -> None:
         from raggedpc._backends.cuda import (
+            box_overlap,
             boxes,
             cluster,
             farthest_point_sample,
@@ -161,6 +168,7 @@ if TYPE_CHECKING:
         )
 
         Everywhere(
+            box_overlap,
             cluster,
             gather,
             group_keys,

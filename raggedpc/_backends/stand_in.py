@@ -14,7 +14,7 @@ IDENTICAL = frozenset(
     {
         *("boxes", "cluster", "farthest_point_sample", "group_keys", "knn", "local_geometry"),
         *("plane_votes", "poisson_sample", "radius_search", "raster", "reduce_rows", "sort_rows"),
-        *("voxelize", "wide_search"),
+        *("box_overlap", "voxelize", "wide_search"),
     }
 )
 """The primitives whose twins lead to the same bits, and can follow a compiled call cut short."""

@@ -55,6 +55,14 @@ def _pooling(pc: RaggedPointCloud) -> None:
     for count in (64, 4):
         pc.roi_pool(_boxes(pc, count), 32)
         pc.points_in_boxes(_boxes(pc, count))
+    raggedpc.Boxes(_boxes(pc, 1)).corners()
+
+
+def _box_overlap(pc: RaggedPointCloud) -> None:
+    boxes = raggedpc.Boxes(_boxes(pc, 500))
+    boxes.nms(boxes.values[:, 0], 0.1)
+    boxes.iou()
+    boxes.overlaps()
 
 
 def _reductions(pc: RaggedPointCloud) -> None:
@@ -83,6 +91,7 @@ WARM_UPS: dict[str, Callable[[RaggedPointCloud], Any]] = {
         pc.cluster(_RADIUS, min_points=20),
         pc.remove_radius_outliers(_RADIUS, 2),
     ),
+    "box_overlap": _box_overlap,
     "wide_search": lambda pc: raggedpc.knn(_features(pc), 4),
     "raster": lambda pc: pc.classify_ground(cell=0.02, window=0.1),
     "plane_votes": lambda pc: pc.fit_plane(0.01, iterations=20),

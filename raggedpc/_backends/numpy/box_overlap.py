@@ -11,6 +11,7 @@ from raggedpc._backends.protocol.box_overlap import PADDING, Suppression
 from raggedpc._backends.protocol.boxes import Boxes
 from raggedpc._backends.protocol.pairs import Pairs
 from raggedpc._basics.devices import Array
+from raggedpc._basics.patience import give_up_if_late
 from raggedpc._basics.row_splits import positions_in_rows, row_ids, rows_of
 
 _PAIRS_AT_ONCE = 1 << 14
@@ -23,6 +24,7 @@ _BYTES_PER_PAIR = 72
 def fill_ious(boxes: Boxes, others: Boxes, in_3d: bool, row_splits: Array, ious: Array) -> None:
     own, theirs = _Bounded(boxes, in_3d), _Bounded(others, in_3d)
     for start in range(0, len(ious), _PAIRS_AT_ONCE):
+        give_up_if_late()
         pairs = np.arange(start, min(start + _PAIRS_AT_ONCE, len(ious)))
         rows = rows_of(row_splits, pairs)
         found = pairs - row_splits[rows] + others.row_splits[own.clouds[rows]]
@@ -121,6 +123,7 @@ class _Tree:
         """In pieces, the pairs of one of `bounds` and a box whose bounds meet it."""
         size, stack = len(self.leaves), [(np.arange(len(bounds)), np.ones(len(bounds), np.int64))]
         while stack:
+            give_up_if_late()
             rows, nodes = stack.pop()
             if len(rows) > _PAIRS_AT_ONCE:
                 stack += zip(np.array_split(rows, 2), np.array_split(nodes, 2), strict=True)
