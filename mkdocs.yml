@@ -29,6 +29,7 @@ nav:
       - examples.md
       - files.md
       - command-line.md
+      - surveys.md
       - viewing.md
       - pytorch.md
       - dask.md
