@@ -21,6 +21,7 @@ REAL_SCANS = {
     "2-boxes": [f"lidar/kitti_000001{end}" for end in (".bin", "_label.txt", "_calib.txt")],
     "3-samplers": ["indoor/pcl_room_scan1.pcd"],
     "4-training-batches": ["lidar/kitti_000000.bin", "lidar/nuscenes_n015.pcd.bin"],
+    "5-survey": ["aerial/sample_c.las"],
 }
 
 
