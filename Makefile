@@ -1,10 +1,11 @@
 PYTHON ?= python3
+NEWEST ?= python3.15
 BIN := .venv/bin
 # Modules are compiled when they are first imported, which spares a minute on those that never are.
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-cuda test test-ptx test-barriers test-bounds lint bench docs gpu-check
+.PHONY: demo demo-cuda test test-ptx test-barriers test-bounds test-newest test-arm lint bench docs gpu-check
 
 demo: .venv
 	$(BIN)/raggedpc demo $(FILES)
@@ -25,6 +26,14 @@ test-barriers: .venv/test
 # Unoptimised, since compiling takes most of the time.
 test-bounds: .venv/test
 	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=0 $(BIN)/python -m pytest tests/safety/checked_mode.py $(ARGS)
+
+test-newest:
+	$(NEWEST) -m venv build/newest
+	build/newest/bin/pip install --quiet -e . hypothesis pytest pytest-xdist scikit-learn shapely
+	build/newest/bin/python -m pytest -n auto tests/ops tests/types -m "not emulated" $(ARGS)
+
+test-arm:
+	tools/on_arm.sh -m pytest -o faulthandler_timeout=0 tests/safety/against_twins.py $(ARGS)
 
 lint: .venv/lint
 	$(BIN)/ruff check .
