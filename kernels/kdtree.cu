@@ -189,6 +189,7 @@ __global__ void __launch_bounds__(TREE_TILE)
 
 // A warp owns one node of `level`, and a lane one of its children: a point, or a node that an
 // earlier launch has finished. The only node of a level is also that of each level above.
+// A coordinate that was changed to NaN may lie anywhere, so that its node is never counted whole.
 template <class Real>
 __global__ void fit_boxes(const Real* coordinates, const i32* indices, i64 num_points, i64 level,
                           Real* boxes, i32* lowest_indices) {
@@ -206,8 +207,8 @@ __global__ void fit_boxes(const Real* coordinates, const i32* indices, i64 num_p
   const Real* highs = level ? boxes + 3 * num_nodes : coordinates;
   const i64 stride = level ? num_nodes : num_points;
   for (int axis = 0; axis < 3; ++axis) {
-    const Real low = warp_min(lows[axis * stride + child]);
-    const Real high = warp_max(highs[axis * stride + child]);
+    const Real low = warp_min(fmax(lows[axis * stride + child], -infinity<Real>()));
+    const Real high = warp_max(fmin(highs[axis * stride + child], infinity<Real>()));
     if (own_slot <= last_slot) {
       boxes[axis * num_nodes + own_slot] = low;
       boxes[(3 + axis) * num_nodes + own_slot] = high;

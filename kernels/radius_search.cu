@@ -55,8 +55,8 @@ __global__ void count_rows(GRID_PARAMETERS(Real), const i64* __restrict__ query_
 }
 
 // A warp fills its queries' rows. With `by_index`, a short row is collected and sorted in shared
-// memory, so it is written once; sort_rows.cu sorts the rest. The lengths are checked again only for
-// points that were changed to NaN or moved, which the two passes may count differently.
+// memory, so it is written once; sort_rows.cu sorts the rest. The two passes may count points that
+// were changed to NaN differently. A row is then cut short, or filled up with its first candidate.
 template <class Real, class Index>
 __global__ void fill_rows(GRID_PARAMETERS(Real), const i64* __restrict__ query_keys,
                           const Real* __restrict__ query_points, i32 num_queries,
@@ -70,7 +70,7 @@ __global__ void fill_rows(GRID_PARAMETERS(Real), const i64* __restrict__ query_k
   const SortedPoints<Real> queries(query_keys, query_points, num_queries);
   for_each_query_lazily(grid, queries, [&](i32 position, Point<Real> query, auto runs_of_query) {
     const i64 start = row_splits[query.row];
-    i32 length = i32(row_splits[query.row + 1] - start);
+    const i32 length = i32(row_splits[query.row + 1] - start);
     const auto write = [&](i32 place, Point<Real> point) {
       indices[start + place] = point.row;
       if (scores) scores[start + place] = pair_score(point, query, test.metric);
@@ -91,7 +91,12 @@ __global__ void fill_rows(GRID_PARAMETERS(Real), const i64* __restrict__ query_k
       if (collects & (place < length)) collected[place] = point.row;
       else if (place < length) write(place, point);
     };
-    length = lesser(pack_row(grid, runs_of_query(), ball, test.excluded(query.row), take), length);
+    const Runs& runs = runs_of_query();
+    const i32 found = pack_row(grid, runs, ball, test.excluded(query.row), take);
+#pragma unroll 1
+    for (i32 place = found + lane_index(); place < length; place += WARP_SIZE) {
+      take(place, grid.sorted.points[runs.position(0)]);
+    }
     if (collects) warp_write_ascending(collected, length, write_row);
   });
 }

@@ -176,3 +176,13 @@ def test_points_that_are_no_longer_finite_give_rows_of_the_batch(gpu, name, valu
     else:
         rows = host(OPERATIONS[name](pc))
         assert 0 <= rows.min() <= rows.max() < 350
+
+
+def test_the_tree_counts_and_lists_the_same_points_among_nan(gpu, monkeypatch):
+    """A node that is counted whole must hold no NaN, or pooling would look for it for ever."""
+    monkeypatch.setattr(cuda_boxes, "MAX_TESTS_PER_POINT", 0)
+    pc, everything = random_batch([200]).to(gpu.device), [[0.5, 0.5, 0.5, 2, 2, 2, 0.3]]
+    with on_device(gpu.device):
+        pc.points[1::2, 1] = np.nan
+    assert host(pc.points_in_boxes(everything).indices).tolist() == list(range(0, 200, 2))
+    assert host(pc.roi_pool(everything, 4).indices).tolist() == [[0, 2, 4, 6]]
