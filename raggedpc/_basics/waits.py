@@ -6,12 +6,29 @@ make its data safe to use.
 """
 
 from collections.abc import Callable
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from raggedpc._basics.devices import Array, is_cuda, namespace, to_host, unread_checks
 
 SPARE_WORDS = 8
+_Built = TypeVar("_Built")
+
+
+class ForAnyStream(Generic[_Built]):
+    """Something that has just been built for the array `like`, and is kept for later calls."""
+
+    def __init__(self, built: _Built, like: Array) -> None:
+        self._built = built
+        self._cuda = namespace(like).cuda if is_cuda(like) else None
+        self._is_built = self._cuda and self._cuda.get_current_stream().record()
+
+    def get(self) -> _Built:
+        """On a GPU, the current stream waits for the one that builds it. The host does not."""
+        if self._cuda:
+            self._cuda.get_current_stream().wait_event(self._is_built)
+        return self._built
 
 
 class _Check:

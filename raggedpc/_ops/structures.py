@@ -11,6 +11,7 @@ from raggedpc._backends.protocol.radius_search import RadiusSearch
 from raggedpc._basics.devices import Array, is_cuda, on_own_device
 from raggedpc._basics.priorities import order_by_priority
 from raggedpc._basics.validation import require_searchable
+from raggedpc._basics.waits import ForAnyStream
 from raggedpc._ops.queries import as_neighbors, query_points
 from raggedpc._types.neighbors import Neighbors
 from raggedpc._types.ragged_array import RaggedArray
@@ -32,8 +33,8 @@ class Structures:
         """Each search checks `unchecked`, if given, in place of the points."""
         self._unchecked = unchecked
         self.points, self.device, self._is_kept = points, points.device, is_kept
-        self._trees: dict[tuple[Knn, np.dtype[Any]], Any] = {}
-        self._grids: dict[tuple[RadiusSearch, np.dtype[Any], float], Any] = {}
+        self._trees: dict[tuple[Knn, np.dtype[Any]], ForAnyStream[Any]] = {}
+        self._grids: dict[tuple[RadiusSearch, np.dtype[Any], float], ForAnyStream[Any]] = {}
         self._shuffled: tuple[int, Structures, Array] | None = None
 
     def checked_queries(self, queries: Any) -> RaggedArray | None:
@@ -50,8 +51,9 @@ class Structures:
         backend: Knn = implementation("knn", self.points.values)
         key = backend, dtype
         if key not in self._trees:
-            self._trees[key] = backend.build_tree(*self._arrays(dtype))
-        return self._trees[key]
+            tree = backend.build_tree(*self._arrays(dtype))
+            self._trees[key] = ForAnyStream(tree, self.points.values)
+        return self._trees[key].get()
 
     @on_own_device
     def grid(self, dtype: np.dtype[Any], radius: float) -> Any:
@@ -61,8 +63,9 @@ class Structures:
         grids = self._grids  # replaced and never changed, since another thread may be reading it
         if key not in grids:
             grid = backend.build_index(*self._arrays(dtype), radius, self._is_kept)
-            self._grids = grids = dict([*grids.items(), (key, grid)][-_MOST_GRIDS:])
-        return grids[key]
+            entry = key, ForAnyStream(grid, self.points.values)
+            self._grids = grids = dict([*grids.items(), entry][-_MOST_GRIDS:])
+        return grids[key].get()
 
     def shuffled(self, seed: int) -> tuple["Structures", Array]:
         """On the CPU: those of the clouds in order of priority, and the row of each point."""

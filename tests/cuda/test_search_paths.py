@@ -75,6 +75,20 @@ def test_a_tree_that_a_search_builds_is_kept_and_serves_other_streams(emulated):
     assert not any("_keys" in name for name in cost.kernels)
 
 
+def test_a_grid_that_a_count_builds_is_kept_and_serves_other_streams(emulated):
+    import cupy
+
+    index = emulated.cloud(make("uniform", [50])).build_index()
+    with on_device(emulated.device):
+        cupy.cuda.Device().synchronize()
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            first = index.count_neighbors(0.3)
+        with cupy.cuda.Stream(non_blocking=True):
+            second = host(index.count_neighbors(0.3))
+        stream.synchronize()
+    np.testing.assert_array_equal(second, host(first))
+
+
 def tree_order(points, rows, start):
     """The `rows` of one segment, which begins at position `start`, as the tree orders them."""
     differing = start ^ (start + len(rows) - 1)
@@ -122,6 +136,17 @@ def test_points_that_became_nan_lead_to_no_index_outside_the_batch(device, searc
     indices = host(found.indices)
     assert host(found.counts).min() >= 0
     assert ((indices >= 0) & (indices < size)).all()
+
+
+@pytest.mark.parametrize("order", ["index", "distance"])
+def test_nan_in_a_box_that_is_counted_whole_leaves_no_pair_unwritten(device, order):
+    size = MAX_SCANNED + 30
+    cloud = device.cloud(make("uniform", [size]))
+    with on_device(device.device):
+        cloud.points[1::50, 1] = np.nan
+    indices = host(cloud.radius_search(9.0, queries=[[0.5, 0.5, 0.5]], order=order).indices)
+    assert ((indices >= 0) & (indices < size)).all()
+    assert set(indices.tolist()) >= set(range(size)) - set(range(1, size, 50))
 
 
 @pytest.mark.parametrize(

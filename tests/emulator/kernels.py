@@ -8,6 +8,8 @@ import threading
 
 import numpy as np
 
+from raggedpc._backends.cuda.launcher import NULL_POINTER
+
 from . import build, state, streams
 from .array import enqueue, ndarray
 
@@ -119,8 +121,10 @@ class RawKernel:
     def _pack(self, position, parameter, value):
         """Return the bytes that CuPy would pass, if they are what the kernel expects."""
         kind = parameter.kind.decode()
-        if parameter.is_pointer and value is None:
-            return bytes(_WORD_BYTES)
+        if value is NULL_POINTER:  # None itself is refused, since CuPy 13 passes it wrongly.
+            if parameter.is_pointer:
+                return bytes(_WORD_BYTES)
+            value = None
         if isinstance(value, (bool, int, float)):
             value = np.array(value)[()]
         matches = isinstance(value, ndarray if parameter.is_pointer else np.generic) and (

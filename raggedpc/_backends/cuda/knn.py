@@ -9,7 +9,8 @@ from raggedpc._backends.cuda import kdtree, small_clouds
 from raggedpc._backends.cuda.launcher import INDICES, REALS, Kernel
 from raggedpc._backends.cuda.search import cloud_queries, count_rows
 from raggedpc._backends.protocol.pairs import Pairs, Queries
-from raggedpc._basics.devices import Array, is_cuda, namespace
+from raggedpc._basics.devices import Array, is_cuda
+from raggedpc._basics.waits import ForAnyStream
 
 _count_nearest = Kernel("knn.cu", "count_nearest", REALS)
 _fill_nearest = Kernel("knn.cu", "fill_nearest", REALS, INDICES)
@@ -21,19 +22,16 @@ class Clouds:
     def __init__(self, points: Array, row_splits: Array) -> None:
         self.batch = points, row_splits
         self.may_be_small = small_clouds.are_likely(*self.batch)
-        self._built: tuple[kdtree.Tree, Any] | None = None
+        self._built: ForAnyStream[kdtree.Tree] | None = None
         if not self.may_be_small:
             self.tree(None)
 
     def tree(self, largest_cloud: int | None) -> kdtree.Tree:
         """Ready on the current stream. Threads that meet here build equal trees."""
-        stream = namespace(self.batch[0]).cuda.get_current_stream()
         if self._built is None:
-            self._built = kdtree.build_tree(*self.batch, largest_cloud), stream.record()
+            self._built = ForAnyStream(kdtree.build_tree(*self.batch, largest_cloud), self.batch[0])
             self.may_be_small = False
-        tree, is_built = self._built
-        stream.wait_event(is_built)
-        return tree
+        return self._built.get()
 
 
 def build_tree(points: Array, row_splits: Array) -> Any:

@@ -61,6 +61,8 @@ _INCLUDE = re.compile(r'\s*#\s*include\s+"([^"]+)"')
 _PRAGMA_ONCE = re.compile(r"\s*#\s*pragma\s+once")
 
 _NUMPY_SCALARS = (np.number, np.bool_)
+# What None becomes. CuPy 13, which may be installed already, makes a stray address of None itself.
+NULL_POINTER = np.uint64(0)
 
 _declared: list[Kernel] = []
 
@@ -192,7 +194,9 @@ def _typed(array_type: type[Any], arguments: tuple[Any, ...], kernel: str) -> tu
             devices.add(value.data.device_id)
         elif isinstance(value, int):
             typed[position] = np.bool_(value) if isinstance(value, bool) else np.int64(value)
-        elif not (value is None or isinstance(value, _NUMPY_SCALARS)):
+        elif value is None:
+            typed[position] = NULL_POINTER
+        elif not isinstance(value, _NUMPY_SCALARS):
             kind = "a host array" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
             raise TypeError(
                 f"argument {position} of {kernel} is {kind}; pass a CuPy array, a NumPy scalar, "
