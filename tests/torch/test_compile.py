@@ -11,6 +11,7 @@ pytest.importorskip("torch")
 
 import torch
 
+import raggedpc
 import raggedpc.torch as rt
 from raggedpc import RaggedArray, RaggedPointCloud
 from raggedpc._basics.devices import is_cuda
@@ -95,7 +96,8 @@ def test_searches_and_samplers_break_the_graph_and_give_their_own_answers():
         hidden = rt.reduce(hidden.exp(), pc.build_index(0.9).radius_search(queries=few), "max")
         voxels = RaggedPointCloud.concatenate([few[:1], few[1:]]).voxelize(0.5)
         hidden = hidden * rt.as_tensor(voxels.gather(few.points).sum()).sum()
-        return rt.interpolate(few, hidden.tanh(), pc)
+        alike = raggedpc.knn(RaggedArray(hidden.detach().repeat(1, 2), few.row_splits), 2)
+        return rt.interpolate(few, rt.reduce(hidden.tanh(), alike, "sum"), pc)
 
     graphs = []
     compiled = torch.compile(network, backend=lambda graph, _: graphs.append(graph.code) or graph)
@@ -122,6 +124,19 @@ def test_compiled_code_checks_its_numbers():
     assert compiled(torch.ones(2), torch.tensor([0, 2])).tolist() == [0.5, 0.5]
     with pytest.raises(ValueError, match="must end at the number of values, 2, got 3"):
         compiled(torch.ones(2), torch.tensor([0, 3]))
+
+
+def test_every_public_function_and_method_is_kept_from_the_compiler():
+    on_the_host = ("raggedpc._basics.settings", "raggedpc._io")
+    members = {name: getattr(raggedpc, name) for name in raggedpc.__all__}
+    members = {k: x for k, x in members.items() if not x.__module__.startswith(on_the_host)}
+    for name, kind in list(members.items()):
+        if isinstance(kind, type) and name != "Dataset":
+            members |= {f"{name}.{x}": getattr(kind, x) for x in dir(kind) if x[0] != "_"}
+    functions = {k: x for k, x in members.items() if callable(x) and not isinstance(x, type)}
+    assert len(functions) > 50
+    traced = [name for name, x in functions.items() if not hasattr(x, "_torchdynamo_disable")]
+    assert not traced, "decorate them with raggedpc._basics.untraced.untraced"
 
 
 def test_nothing_is_imported_before_it_is_needed():
