@@ -41,7 +41,7 @@ class GraphInput:
 
     @staticmethod
     @untraced
-    def __get__(self: "GraphInput", owner: Any, kind: Any = None) -> Any:  # type: ignore[misc]
+    def __get__(self: "GraphInput", owner: Any, kind: Any = None) -> Any:
         return self._getter.__get__(owner, kind)
 
     def __set__(self, owner: Any, value: Any) -> None:

@@ -19,7 +19,12 @@ from raggedpc._types.ragged_array import RaggedArray
 
 # After the class name, a label has h, w, l, x, y, z, ry from its eighth value on.
 _BOX_COLUMNS = (10, 11, 12, 7, 8, 9, 13)
-_ATTRIBUTE_COLUMNS = {"truncated": 0, "occluded": 1, "alpha": 2, "image_box": slice(3, 7)}
+_ATTRIBUTE_COLUMNS: dict[str, int | slice] = {
+    "truncated": 0,
+    "occluded": 1,
+    "alpha": 2,
+    "image_box": slice(3, 7),
+}
 _LABEL_VALUES = 14
 # The object benchmark's name for each matrix, then the tracking benchmark's.
 _RECTIFICATION = ("R0_rect", "R_rect")

@@ -121,7 +121,8 @@ def _hilbert_table() -> Array:
     states, moves = [(tuple(np.ndindex(2, 2, 2)), 0)], []
     for octants, last in states:
         for bits in octants:
-            turned, digit, bit = np.array(octants), 0, last
+            turned: Array = np.array(octants)
+            digit, bit = 0, last
             for axis in range(3):
                 if bits[axis]:
                     turned[:, 0] ^= 1

@@ -170,7 +170,7 @@ def _on_gpu(
     operands = _with_typed_scalars(ufunc, operands)
     if ufunc not in (np.floor_divide, np.remainder, np.divmod) or dtype.kind != "f":
         return getattr(xp, ufunc.__name__)(*operands, **({} if out is None else {"out": out}))
-    both = _divmod_floats(xp, *operands, dtype=dtype)
+    both = _divmod_floats(xp, operands[0], operands[1], dtype)
     result = both if ufunc is np.divmod else both[ufunc is np.remainder]
     if out is not None:
         out[...] = result

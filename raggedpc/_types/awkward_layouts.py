@@ -23,6 +23,7 @@ class AwkwardArgument:
     """Lets `ak.Array` and awkward's functions take an object as its `to_awkward()`."""
 
     __slots__ = ()
+    to_awkward: Callable[[], Any]
 
     def __awkward_function__(
         self, function: Callable[..., Any], arrays: Any, args: Any, kwargs: Any

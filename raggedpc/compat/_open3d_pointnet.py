@@ -39,7 +39,8 @@ def furthest_point_sampling(points: ArrayLike, sample_size: int) -> Any:
         if clouds and wanted and not size:
             raise ValueError(f"points must have a point in each cloud, got shape {padded.shape}")
         sample = equal_clouds(padded, "points").farthest_point_sample(min(wanted, size))
-        picks = RaggedArray._trusted(sample.source_indices % max(size, 1), sample.row_splits)
+        rows: Array = sample.source_indices
+        picks = RaggedArray._trusted(rows % max(size, 1), sample.row_splits)
         # Duplicates are picked last. Adding zero gives -0.0 the bits of 0.0.
         bits = xp.ascontiguousarray(sample.points.T.astype(np.float64) + 0.0).view(np.int64)
         distinct = counts_from_splits(group_keys(bits, sample.row_splits).group_row_splits)

@@ -1,7 +1,7 @@
 """Making `torch.library` operators of functions of arrays."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -73,7 +73,7 @@ def set_gradient(
         found = found if isinstance(found, tuple) else (found,)
         return (*found, *[None] * (ctx.num_inputs - len(found)))
 
-    torch.library.register_autograd(function, backward, setup_context=setup_context)
+    torch.library.register_autograd(cast(Any, function), backward, setup_context=setup_context)
 
 
 def set_adjoint(function: Operator, adjoint: Operator) -> None:

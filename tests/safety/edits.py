@@ -59,6 +59,7 @@ FLOAT_EDITS = {
     "huge": _some([3e38, -3e38]),
     "all NaN": _write(lambda flat, _: flat.fill(np.nan)),
 }
+MASK_EDITS = {"none": INTEGER_EDITS["zeros"], "some": _some(True)}
 # The emulator cannot set these, and the host checks them alike for every device.
 LAYOUT_EDITS = {
     "one row": _set("shape", lambda array: (1, array.size)),
@@ -83,6 +84,15 @@ def stored_arrays(world):
 def _follow(world, key, name, entry):
     value = getattr(world[key], name)
     return value if entry is None else value[entry]
+
+
+def _edits_for(array, is_host):
+    if array.dtype.kind == "b":
+        layouts = {name: LAYOUT_EDITS[name] for name in ("one row", "one column")}
+        return MASK_EDITS | (layouts | {"bytes": _set("dtype", lambda _: "u1")} if is_host else {})
+    return (FLOAT_EDITS if array.dtype.kind == "f" else INTEGER_EDITS) | (
+        LAYOUT_EDITS if is_host else {}
+    )
 
 
 def _attempt(call, world):
@@ -113,8 +123,7 @@ def run(device, seed, log=print):
             log("unedited", call.label)
             call.run(world)
         for path in list(stored_arrays(world)):
-            is_float = _follow(world, *path).dtype.kind == "f"
-            edits = (FLOAT_EDITS if is_float else INTEGER_EDITS) | (LAYOUT_EDITS if is_host else {})
+            edits = _edits_for(_follow(world, *path), is_host)
             names = rng.permutation(list(edits))
             for at, name in enumerate(names if is_host else names[: len(FLOAT_EDITS)]):
                 edited = calls.make_world(clouds, device, folder)

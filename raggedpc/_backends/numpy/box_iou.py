@@ -11,7 +11,7 @@ from raggedpc._basics.devices import Array
 def paired_ious(one: Array, other: Array) -> Array:
     """Of two (P, 8) tables of frames, row by row."""
     rows, column = np.arange(len(one)), (one != other).argmax(axis=1)
-    swapped = (other[rows, column] < one[rows, column])[:, None]
+    swapped: np.ndarray = (other[rows, column] < one[rows, column])[:, None]
     a, b, up, length, width, height, cos, sin = np.where(swapped, other, one).T
     a2, b2, up2, length2, width2, height2, cos2, sin2 = np.where(swapped, one, other).T
 
