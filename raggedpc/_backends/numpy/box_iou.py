@@ -11,9 +11,9 @@ from raggedpc._basics.devices import Array
 def paired_ious(one: Array, other: Array) -> Array:
     """Of two (P, 8) tables of frames, row by row."""
     rows, column = np.arange(len(one)), (one != other).argmax(axis=1)
-    swapped: np.ndarray = (other[rows, column] < one[rows, column])[:, None]
-    a, b, up, length, width, height, cos, sin = np.where(swapped, other, one).T
-    a2, b2, up2, length2, width2, height2, cos2, sin2 = np.where(swapped, one, other).T
+    swapped = (other[rows, column] < one[rows, column])[:, None]
+    a, b, up, length, width, height, cos, sin = np.transpose(np.where(swapped, other, one))
+    a2, b2, up2, length2, width2, height2, cos2, sin2 = np.transpose(np.where(swapped, one, other))
 
     # The second box on the first one's axes. Sizes are halves.
     (x, y), z = turn(a2 - a, b2 - b, cos, sin), up2 - up

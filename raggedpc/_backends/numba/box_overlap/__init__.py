@@ -109,6 +109,7 @@ def _find_overlaps(
     order: Array,
 ) -> None:
     """Owns these boxes' rows. Counts go in the place of the indices."""
+    values: Array
     (indices, row_splits, values), (queue, lanes, ious) = pairs, scratch
     for turn, box in enumerate(order):
         prefetch(boxes.frames, order[min(turn + _AHEAD, len(order) - 1)])
