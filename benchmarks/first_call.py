@@ -62,4 +62,4 @@ def run(bench: Bench) -> None:
         report("seven operations on a sweep", ours, "the NumPy twins", twins, MOST_AGAINST_TWINS)
     example = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[0]
     ours, waiting = (_seconds("", example, background=choice) for choice in (True, False))
-    report("the README's example", ours, "waiting for the compiler", waiting, MOST_AGAINST_WAITING)
+    report("the README's example", ours, "a wait for the compiler", waiting, MOST_AGAINST_WAITING)

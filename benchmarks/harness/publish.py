@@ -2,14 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import tables
-from benchmarks.harness.records import Results
+from benchmarks.harness.records import Record, Results
 
 START, END = "<!-- results: start -->", "<!-- results: end -->"
 CHART = "images/benchmarks.svg"
 _INK, _BAR = "#7a828c", "#2f7ed8"  # both are legible on a light and on a dark page
+_OWN_FIGURES = ("index.knn", "shuffled epoch")
+
+
+HEADLINES = {
+    "radius_search": "Radius search",
+    "radius_search, 32 nearest": "Nearest 32 in a radius",
+    "knn": "kNN, k = 16",
+    "knn, nearest point of another cloud": "Nearest point of another cloud",
+    "poisson_sample": "Poisson sampling",
+    "voxel_downsample": "Voxel downsampling",
+    "estimate_normals, k": "Normals by k",
+    "cluster": "DBSCAN",
+    "farthest_point_sample": "Farthest points",
+    "roi_pool": "RoI pooling",
+}
+"""The operations of the page's table. Its chart has all that run beside another library."""
 
 
 def publish(results: Results, page: Path) -> None:
@@ -19,13 +36,59 @@ def publish(results: Results, page: Path) -> None:
     if not (start and end):
         raise ValueError(f"{page} needs the markers {START} and {END}")
     records = results.records
-    blocks = tables.summary(records)
-    for title in blocks:
-        _draw_chart(tables.standings(records), page.parent / CHART)
-        blocks[title] += f"\n\n![Speed as a multiple of the fastest peer's]({CHART})"
-    blocks |= tables.shortfalls(records) | tables.details(records)
-    blocks["Machine and versions"] = _machine(results)
-    page.write_text(f"{before}{START}\n\n{tables.with_headings(blocks)}{END}{after}")
+    standings = [each for each in tables.standings(records) if not _is_against_ourselves(each)]
+    _draw_chart(standings, page.parent / CHART)
+    blocks = [
+        _headlines(standings, records),
+        f"![Speed as a multiple of the fastest peer's]({CHART})",
+        "\n".join(f"- {line}" for line in _other_figures(records)),
+        _machine(results),
+    ]
+    page.write_text(f"{before}{START}\n\n" + "\n\n".join(blocks) + f"\n\n{END}{after}")
+
+
+def _is_against_ourselves(standing: tables.Standing) -> bool:
+    return all(set(case.details["versions"]) == {"raggedpc"} for case in standing.cases)
+
+
+def _headlines(standings: list[tables.Standing], records: list[Record]) -> str:
+    modelled = {each.operation: each.value for each in records if each.section == "model"}
+    by_name, rows = {standing.operation: standing for standing in standings}, []
+    for name in filter(by_name.__contains__, HEADLINES):
+        cases = by_name[name].cases
+        peers = {min(times, key=times.get) for times in (case.details["peers"] for case in cases)}
+        weakest = min(cases, key=lambda case: case.value or 0)
+        rows.append(
+            [
+                HEADLINES[name],
+                f"**{by_name[name].mean:.1f}x**",
+                ", ".join(sorted(peers, key=str.lower)),
+                f"{weakest.value:.1f}x, {weakest.case}",
+                f"{modelled[name]:.1f}x" if name in modelled else "",
+            ]
+        )
+    return tables.table(
+        ["Operation", "Speed", "Against", "Weakest case", "16 lanes, modelled"], rows
+    )
+
+
+def _other_figures(records: list[Record]) -> Iterator[str]:
+    for record in records:
+        details, name = record.details, f"{record.operation}, {record.case}"
+        if record.section == "first_call":
+            ours, theirs = map(tables.duration, (details["ours"], details["theirs"]))
+            yield f"First calls, {record.case}: {ours}. With {details['against']}, {theirs}."
+        elif record.section == "speed" and set(details["versions"]) == {"raggedpc"}:
+            if record.operation in _OWN_FIGURES:
+                ((peer, seconds),) = details["peers"].items()
+                ours, theirs = map(tables.duration, (details["ours"], seconds))
+                yield f"{name}: {ours}, beside {theirs} for {peer}."
+        elif record.section == "survey" and "seconds" in details:
+            times = " and ".join(map(tables.duration, details["seconds"]))
+            sizes = " and ".join(f"{size / 1e6:g}" for size in details["sizes"])
+            yield f"{record.operation}, on two workers: {times} for {sizes} million points."
+        elif record.section == "survey":
+            yield f"{name}: {record.value:.2f} GiB."
 
 
 def _machine(results: Results) -> str:
@@ -36,7 +99,7 @@ def _machine(results: Results) -> str:
     return (
         f"Measured on {machine['date']} by `python -m benchmarks --save`, in {machine['clock']} on "
         f"{machine['threads']} of the {machine['cores']} cores of: {machine['cpu']} "
-        f"({machine['system']}).\n\n"
+        f"({machine['system']}). "
         + ", ".join(f"{name} {version}" for name, version in versions.items())
         + "."
     )
@@ -50,15 +113,13 @@ def _draw_chart(standings: list[tables.Standing], path: Path) -> None:
     inked = ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
     style = dict.fromkeys(inked, _INK) | {"svg.hashsalt": "raggedpc", "svg.fonttype": "none"}
     with matplotlib.rc_context(style):  # type: ignore[arg-type, unused-ignore]
-        figure = Figure(figsize=(8, 1.4 + 0.38 * len(standings)), layout="constrained")
+        figure = Figure(figsize=(8, 1.0 + 0.2 * len(standings)), layout="constrained")
         axes = figure.subplots()
         for row, standing in enumerate(standings):
-            mean, ratios, target = standing.mean, standing.ratios, standing.target
+            mean, ratios = standing.mean, standing.ratios
             axes.barh(row, mean - 1, 0.6, left=1, color=_BAR, alpha=0.45, label="geometric mean")
             axes.plot(ratios, [row] * len(ratios), "o", color=_BAR, markersize=4, label="one case")
-            if target:
-                axes.vlines(target, row - 0.4, row + 0.4, color="#e8833a", label="target")
-            axes.text(max(*ratios, target or 1) * 1.12, row, f"{mean:.1f}x", va="center")
+            axes.text(max(*ratios, 1) * 1.12, row, f"{mean:.1f}x", va="center")
         axes.axvline(1, color=_INK, linewidth=1)
         axes.set_xscale("log")
         axes.set_xlim(right=axes.get_xlim()[1] * 1.5)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.harness import Bench, Peer, expect, hostile, memory, publish, tables, timing
+from benchmarks.harness import Bench, Peer, expect, hostile, memory, model, publish, tables, timing
 from benchmarks.harness.records import SECTIONS, Record, Results, describe_machine
 
 
@@ -81,6 +81,20 @@ def test_growth(rig, time_power, output_power, holds, full_seconds):
         assert record.details["sizes"] == ([100, 1000] if full_seconds == 1 else [10, 100])
 
 
+def test_the_model_deals_shared_jobs_to_lanes_and_adds_the_rest(monkeypatch):
+    from raggedpc._backends.numba.runtime.threads import for_each
+
+    spent = []
+    monkeypatch.setattr(model.time, "thread_time", lambda: sum(spent))
+
+    def call():
+        spent.append(5)
+        for_each(spent.append, [4, 1, 1, 3], threads=2)  # lanes of 4, and 1 + 1 + 3
+        for_each(spent.append, [2, 2], threads=1)
+
+    assert model.on_lanes(call) == (14, 9)
+
+
 def test_memory_tells_scratch_from_output():
     peak, output = memory.peak_and_output(lambda: np.ones(4_000_000)[::4].copy())
     assert output == 8_000_000
@@ -109,7 +123,7 @@ def test_saving_replaces_only_what_ran(tmp_path):
 
 def test_publishing_rewrites_only_between_the_markers(rig, tmp_path):
     pytest.importorskip("matplotlib")
-    rig.bench.compare("case", rig.taking(1, 1), [rig.peer("peer", 7)], target=3)
+    rig.bench.named("knn").compare("case", rig.taking(1, 1), [rig.peer("peer", 7)], target=3)
     page = tmp_path / "page.md"
     page.write_text(f"head\n{publish.START}stale{publish.END}\ntail")
     publish.publish(Results(describe_machine(1, "wall time"), {"a": rig.records}), page)
@@ -117,5 +131,5 @@ def test_publishing_rewrites_only_between_the_markers(rig, tmp_path):
     assert text.startswith("head\n")
     assert text.endswith("\ntail")
     assert "stale" not in text
-    assert "7x" in text
+    assert "**7.0x**" in text
     assert "7.0x" in (tmp_path / publish.CHART).read_text()
