@@ -33,11 +33,12 @@ def local_geometry(points: RaggedArray, k: Any, radius: Any) -> LocalGeometry:
     shapes = Shapes(xp.empty_like(values), xp.empty_like(values), xp.empty(len(values), np.int64))
     backend: LocalShapes = implementation("local_geometry", values)
     if len(values) and k is not None:
-        radii = None if ball is None else xp.full(1, ball.radius)
-        for chunk, pairs in nearest_in_chunks(points, as_queries(points, None, radii), k):
-            out = Shapes(*(array[chunk] for array in shapes))
-            backend.describe_rows(values, pairs.indices, pairs.row_splits, out)
-            del pairs  # before the next chunk is allocated
+        if not backend.describe_nearest(values, points.row_splits, k, ball, shapes):
+            radii = None if ball is None else xp.full(1, ball.radius)
+            for chunk, pairs in nearest_in_chunks(points, as_queries(points, None, radii), k):
+                out = Shapes(*(array[chunk] for array in shapes))
+                backend.describe_rows(values, pairs.indices, pairs.row_splits, out)
+                del pairs  # before the next chunk is allocated
     elif len(values) and ball is not None:
         backend.describe_balls(values, points.row_splits, ball, shapes)
     return LocalGeometry(**shapes._asdict())

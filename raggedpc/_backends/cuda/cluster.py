@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from raggedpc._backends.cluster_labels import numbered_by_first_member
 from raggedpc._backends.cuda.grid import Grid, build_grid
 from raggedpc._backends.cuda.launcher import REALS, Kernel
 from raggedpc._backends.cuda.run_starts import run_starts
@@ -30,7 +31,7 @@ def find_clusters(points: Array, row_splits: Array, ball: Ball, min_points: int)
     _link_points[real](*linking, chain_starts, parents, cores, warps=grid.sorted.num_warps)
     clusters = xp.empty(total, np.int32)
     _read_clusters[real](*grid.arguments, cores, parents, clusters, threads=total)
-    return clusters
+    return numbered_by_first_member(clusters, row_splits)
 
 
 def _cores(grid: Grid, ball: Ball, min_points: int) -> tuple[Array, Array]:

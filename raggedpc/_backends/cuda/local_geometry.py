@@ -22,6 +22,13 @@ def describe_rows(points: Array, indices: Array, row_splits: Array, out: Shapes)
     _describe_rows[points.dtype](points, indices, row_splits, rows, *out, threads=rows)
 
 
+def describe_nearest(
+    points: Array, row_splits: Array, k: int, ball: Ball | None, out: Shapes
+) -> bool:
+    """Nothing here is quicker than rows that are found in chunks."""
+    return False
+
+
 def describe_balls(points: Array, row_splits: Array, ball: Ball, out: Shapes) -> None:
     grid = build_grid(points, row_splits, ball.radius, tight_boxes=True)
     leaders = _leaders(grid, ball)

@@ -10,6 +10,7 @@ from raggedpc._backends.cells import cell_sizes
 from raggedpc._backends.numba import simd
 from raggedpc._backends.numba.index import point_lists
 from raggedpc._backends.numba.index.grid import BatchGrid
+from raggedpc._backends.numba.index.range_walk.marks import PAIRS_AT_ONCE, copy_rows, fill_marked
 from raggedpc._backends.numba.index.range_walk.walk import (
     Leaf,
     Walk,
@@ -20,17 +21,18 @@ from raggedpc._backends.numba.index.range_walk.walk import (
 )
 from raggedpc._backends.numba.index.scores import L2
 from raggedpc._backends.numba.runtime.compiling import helper, kernel
+from raggedpc._backends.numba.runtime.counts import add_up_counts
 from raggedpc._backends.numba.runtime.interrupts import allow_interrupt
 from raggedpc._backends.numba.runtime.threads import for_each, threads_for
 from raggedpc._backends.numba.simd import LANES, STORE_ROOM
-from raggedpc._backends.pairs import allocate_pairs, require_room_for_pairs
+from raggedpc._backends.pairs import allocate_pairs, allocate_rows, require_room_for_pairs
 from raggedpc._backends.protocol.pairs import Pairs, Queries
 from raggedpc._basics.devices import Array
 
 # With fewer points than this to a query, looking up cells costs more than reading every point.
 _POINTS_PER_QUERY = 64
-# Reading a row straight after packing it stalls the CPU. This many pairs still fit its L1 cache.
-_PAIRS_AT_ONCE = 2048
+# In bytes a query: the room for a tile's marks, and how many are kept before tiles go without.
+_MARKS_ROOM, _MARKS_KEPT = 256, 64
 # Capped rows wait in bundles of at most these sizes, until all their lengths are known.
 _BUNDLE_QUERIES, _BUNDLE_PAIRS = 1 << 14, 1 << 18
 
@@ -59,7 +61,9 @@ def build_index(points: Array, row_splits: Array, radius: float, reusable: bool)
 
 def count_neighbors(index: Any, queries: Queries) -> Array:
     walks, _ = _walks(index, queries)
-    return _counts(walks, queries, record=False)
+    counts, own = np.empty(len(queries.points), np.int64), int(queries.exclude_self)
+    walks.run(lambda walk: _count(walk, own, counts, np.empty(1, np.uint8)), only_counts=True)
+    return counts
 
 
 def radius_search(
@@ -67,15 +71,19 @@ def radius_search(
 ) -> Pairs:
     walks, rows = _walks(index, queries)
     dtype = queries.points.dtype
-    counts = _counts(walks, queries, record=True)
-    pairs = allocate_pairs(counts, index_dtype, dtype if with_scores else None)
+    row_splits, marks = _count_and_record(walks, queries, with_marks=not with_scores)
+    total = int(row_splits[-1])
+    pairs = allocate_rows(row_splits, total, index_dtype, dtype if with_scores else None)
     scores = np.empty(0, dtype) if pairs.scores is None else pairs.scores
     self_offset = _self_offset(queries, rows)
 
     def fill(walk: Walk) -> None:
-        room = _PAIRS_AT_ONCE + longest_list(walk) + STORE_ROOM
+        room = PAIRS_AT_ONCE + longest_list(walk) + STORE_ROOM
         row = np.empty(room, np.int32), np.empty(room if with_scores else 0, dtype)
-        _fill(walk, self_offset, pairs.row_splits, pairs.indices, scores, *row)
+        if walk.tile in marks:
+            fill_marked(walk.tape, marks[walk.tile], self_offset, row_splits, pairs.indices, row[0])
+        else:
+            _fill(walk, self_offset, row_splits, pairs.indices, scores, *row)
 
     walks.run(fill)
     if rows is not None:
@@ -152,35 +160,59 @@ def _walks(index: _Index, queries: Queries) -> tuple[Walks, Array | None]:
     return Walks(points, row_splits, queries), rows
 
 
-def _counts(walks: Walks, queries: Queries, record: bool) -> Array:
-    counts = np.empty(len(queries.points), np.int64)
-    own = int(queries.exclude_self)  # a point always finds itself
-    walks.run(lambda walk: _count(walk, own, counts), only_counts=True, record=record)
-    return counts
+def _count_and_record(
+    walks: Walks, queries: Queries, with_marks: bool
+) -> tuple[Array, dict[int, Array]]:
+    """The row splits, and the marks of those tiles that have all of theirs."""
+    row_splits = np.zeros(len(queries.points) + 1, np.int64)
+    marks: dict[int, Array] = {}
+
+    def count(walk: Walk) -> None:
+        has_room = sum(map(len, list(marks.values()))) < _MARKS_KEPT * len(queries.points)
+        room = _MARKS_ROOM * walks.share(walk) if with_marks and has_room else 0
+        own = np.empty(room + 1, np.uint8)
+        used = _count(walk, int(queries.exclude_self), row_splits[1:], own)
+        if used < len(own) and walk.tape[0]:
+            marks[walk.tile] = own[:used].copy()
+
+    walks.run(count, only_counts=True, record=True)
+    add_up_counts(row_splits)
+    return row_splits, marks if with_marks else {}
 
 
 @kernel
-def _count(walk: Walk, own: int, counts: Array) -> None:
-    """Owns the counts of its tile's queries."""
+def _count(walk: Walk, own: int, counts: Array, marks: Array) -> int:
+    """Owns the counts of its tile's queries, less `own`, since a point always finds itself.
+
+    Returns how many bytes of marks it has. They are written only while one more would fit.
+    """
+    used = 0
     while True:
         leaf = next_leaf(walk)
         if leaf.query_start == leaf.query_stop:
-            return
-        allow_interrupt((leaf.query_stop - leaf.query_start) * (leaf.stop - leaf.start + LANES))
+            return used
+        tests = (leaf.query_stop - leaf.query_start) * ((leaf.stop - leaf.start + LANES - 1) >> 3)
+        allow_interrupt((tests + 1) * LANES)
+        step = int64(used + tests < len(marks))
+        own_marks, used = marks[used * step :], used + tests
         if walk.metric == L2:  # a constant metric leaves no branch in the loop
-            _count_leaf(walk, leaf, int64(L2), own, counts)
+            _count_leaf(walk, leaf, int64(L2), own, counts, own_marks, step)
         else:
-            _count_leaf(walk, leaf, walk.metric, own, counts)
+            _count_leaf(walk, leaf, walk.metric, own, counts, own_marks, step)
 
 
 @helper
-def _count_leaf(walk: Walk, leaf: Leaf, metric: int, own: int, counts: Array) -> None:
+def _count_leaf(
+    walk: Walk, leaf: Leaf, metric: int, own: int, counts: Array, marks: Array, step: int
+) -> None:
+    mark = np.uint64(0)
     for place in range(leaf.query_start, leaf.query_stop):
         query, point = walk.queries.rows[place], point_lists.point_at(walk.queries, place)
         limit, count = limit_at(walk, place), leaf.left_out - own
         for slot in range(leaf.start, leaf.stop, LANES):
             scores = point_lists.scores_to(metric, point_lists.load(walk.candidates, slot), point)
-            count += simd.popcount(simd.bits(scores <= limit))
+            keep = simd.bits(scores <= limit)
+            marks[mark], mark, count = keep, mark + np.uint64(step), count + simd.popcount(keep)
         counts[np.uint64(query)] = count
         allow_interrupt(leaf.stop - leaf.start)
 
@@ -211,11 +243,11 @@ def _fill(
                 size = _pack_plain(walk, leaf, place, found, size, None)
             else:
                 size = _pack(walk, leaf, place, self_offset, found, found_scores, size, None)
-            if size >= _PAIRS_AT_ONCE or place + 1 == leaf.query_stop:
+            if size >= PAIRS_AT_ONCE or place + 1 == leaf.query_stop:
                 queries = walk.queries.rows[first : place + 1]
-                _copy_rows(found, queries, row_splits, indices)
+                copy_rows(found, queries, row_splits, indices)
                 if len(scores):
-                    _copy_rows(found_scores, queries, row_splits, scores)
+                    copy_rows(found_scores, queries, row_splits, scores)
                 first, size = place + 1, 0
 
 
@@ -253,9 +285,9 @@ def _gather_first(
 @kernel
 def _unpack(bundle: _Bundle, row_splits: Array, indices: Array, scores: Array) -> None:
     """Owns the rows of the bundle's queries."""
-    _copy_rows(bundle.indices, bundle.queries, row_splits, indices)
+    copy_rows(bundle.indices, bundle.queries, row_splits, indices)
     if len(scores):
-        _copy_rows(bundle.scores, bundle.queries, row_splits, scores)
+        copy_rows(bundle.scores, bundle.queries, row_splits, scores)
 
 
 @helper
@@ -298,20 +330,6 @@ def _pack(
         if full is not None and size >= full:
             break
     return size
-
-
-@helper
-def _copy_rows(packed: Array, queries: Array, row_splits: Array, target: Array) -> None:
-    """Writes nothing past a row's end, where another thread may be at work."""
-    source = 0
-    for place in range(len(queries)):
-        query = np.uint64(queries[place])
-        at, stop = row_splits[query], row_splits[query + np.uint64(1)]
-        while at + LANES < stop:
-            simd.store(target, at, simd.load(packed, source))
-            at, source = at + LANES, source + LANES
-        simd.store_lanes(target, at, simd.load(packed, source), simd.first_lanes(stop - at))
-        source += stop - at
 
 
 @kernel

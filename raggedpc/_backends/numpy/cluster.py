@@ -7,6 +7,7 @@ costs no more than its points.
 
 import numpy as np
 
+from raggedpc._backends.cluster_labels import numbered_by_first_member
 from raggedpc._backends.numpy.kdtree import LEAF_SIZE, Tree, build_tree
 from raggedpc._backends.numpy.knn import knn
 from raggedpc._backends.numpy.own_queries import as_queries
@@ -41,13 +42,13 @@ def find_clusters(points: Array, row_splits: Array, ball: Ball, min_points: int)
     cores, others = np.flatnonzero(is_core), np.flatnonzero(~is_core)
     clusters = np.full(len(points), -1, np.int32)
     if len(cores) == 0:
-        return clusters
+        return clusters.astype(np.int64)
     tree = build_tree(take(points, cores), np.searchsorted(cores, row_splits))
     clusters[cores[tree.indices]] = _Components(tree, ball).roots()
     if len(others):
         nearest = knn(tree, as_queries(points, row_splits, others, ball), 1, np.dtype(np.int32))
         clusters[others[np.diff(nearest.row_splits) > 0]] = clusters[cores[nearest.indices]]
-    return clusters
+    return numbered_by_first_member(clusters, row_splits)
 
 
 class _Components:

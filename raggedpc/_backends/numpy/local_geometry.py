@@ -23,6 +23,13 @@ def describe_rows(points: Array, indices: Array, row_splits: Array, out: Shapes)
         )
 
 
+def describe_nearest(
+    points: Array, row_splits: Array, k: int, ball: Ball | None, out: Shapes
+) -> bool:
+    """Nothing here is quicker than rows that are found in chunks."""
+    return False
+
+
 def describe_balls(points: Array, row_splits: Array, ball: Ball, out: Shapes) -> None:
     grid = build_index(points, row_splits, ball.radius, False)
     leaders = _first_duplicates(points, row_splits)

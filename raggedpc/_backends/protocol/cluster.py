@@ -13,7 +13,7 @@ class Cluster(Protocol):
         """(N,) bool. Counting stops at `min_points`, so a crowd costs no more than that."""
 
     def find_clusters(self, points: Array, row_splits: Array, ball: Ball, min_points: int) -> Array:
-        """(N,) int32: -1 for noise, else a number below N that only the point's cluster has.
+        """(N,) int64: -1 for noise. Each cloud's clusters count from 0, by their first members.
 
         Core points in each other's balls are in one cluster. Any other point joins the core point
         of its ball that is lowest by (score, index), if there is one.

@@ -43,6 +43,14 @@ class LocalShapes(Protocol):
     def describe_rows(self, points: Array, indices: Array, row_splits: Array, out: Shapes) -> None:
         """Fill `out` for Q >= 1 rows of int32 `indices` into `points`. No row is empty."""
 
+    def describe_nearest(
+        self, points: Array, row_splits: Array, k: int, ball: Ball | None, out: Shapes
+    ) -> bool:
+        """Fill `out` for the `k` nearest points, in any `ball`, of each of N >= 1 points.
+
+        A back end may return False instead, and then gets `describe_rows` for chunks of them.
+        """
+
     def describe_balls(self, points: Array, row_splits: Array, ball: Ball, out: Shapes) -> None:
         """Fill `out` for the ball around each of N >= 1 points, in memory that is linear in N.
 

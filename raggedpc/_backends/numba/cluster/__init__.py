@@ -14,7 +14,7 @@ from raggedpc._backends.numba.cluster.links import link_nodes, new_sets
 from raggedpc._backends.numba.cluster.union_find import find
 from raggedpc._backends.numba.index.kdtree.tree import LEAF_SIZE, build_tree, thin_out
 from raggedpc._backends.numba.runtime.compiling import kernel
-from raggedpc._backends.numba.runtime.threads import for_spans
+from raggedpc._backends.numba.runtime.threads import for_row_spans, for_spans
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._backends.protocol.ball import Ball
 from raggedpc._basics.devices import Array
@@ -37,12 +37,30 @@ def find_clusters(points: Array, row_splits: Array, ball: Ball, min_points: int)
         nodes = -(-nodes // LANES)
     if min_points > 1:
         attach_others(tree, cores, ball, sets.parents)
-    clusters = np.empty(len(points), np.int32)
-    _read_clusters(tree.indices, sets.parents, clusters)
-    return clusters
+    total = len(points)
+    labels, numbers = np.empty(total, np.int64), np.zeros(total, np.int32)
+    read = functools.partial(_read_roots, tree.indices, sets.parents, labels)
+    for_spans(read, total, total)
+    for_row_spans(functools.partial(_number, tree.row_splits, numbers, labels), row_splits, total)
+    return labels
 
 
 @kernel
-def _read_clusters(indices: Array, parents: Array, clusters: Array) -> None:
-    for position in range(len(clusters)):
-        clusters[indices[position]] = find(parents, position) if parents[position] >= 0 else -1
+def _read_roots(indices: Array, parents: Array, roots: Array, start: int, stop: int) -> None:
+    """A call owns its positions' rows. Calls may shorten one path, but each writes an ancestor."""
+    for position in range(start, stop):
+        roots[indices[position]] = find(parents, position) if parents[position] >= 0 else -1
+
+
+@kernel
+def _number(row_splits: Array, numbers: Array, labels: Array, first: int, last: int) -> None:
+    """Turn these clouds' roots into labels. `numbers` starts as 0, and gets each label plus 1."""
+    for cloud in range(first, last):
+        count = 0
+        for row in range(np.uint64(row_splits[cloud]), np.uint64(row_splits[cloud + 1])):
+            if labels[row] >= 0:
+                root = np.uint64(labels[row])
+                if numbers[root] == 0:
+                    count += 1
+                    numbers[root] = count
+                labels[row] = numbers[root] - 1

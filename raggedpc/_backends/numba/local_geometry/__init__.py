@@ -12,6 +12,8 @@ from raggedpc._backends.numba.index.range_walk.walk import (
     next_leaf,
 )
 from raggedpc._backends.numba.index.scores import L2
+from raggedpc._backends.numba.knn import visit_own_rows
+from raggedpc._backends.numba.knn.packets import MAX_K
 from raggedpc._backends.numba.local_geometry.covariance import (
     COLUMNS,
     measure,
@@ -26,7 +28,7 @@ from raggedpc._backends.numba.runtime.threads import for_row_spans
 from raggedpc._backends.numba.simd import LANES, prefetch
 from raggedpc._backends.protocol.ball import Ball
 from raggedpc._backends.protocol.local_geometry import Shapes
-from raggedpc._backends.protocol.pairs import Queries
+from raggedpc._backends.protocol.pairs import Pairs, Queries
 from raggedpc._basics.devices import Array
 from raggedpc._basics.row_splits import counts_from_splits
 
@@ -42,9 +44,25 @@ def describe_rows(points: Array, indices: Array, row_splits: Array, out: Shapes)
 
     def describe(start: int, stop: int) -> None:
         scratch = new_neighbors(longest), new_table()
-        _describe_rows(readonly(points), indices, row_splits, epsilon, start, stop, *scratch, out)
+        splits, owners = row_splits[start : stop + 1], np.arange(start, stop, dtype=np.int32)
+        _describe_rows(readonly(points), indices, splits, owners, epsilon, *scratch, out)
 
     for_row_spans(describe, row_splits, len(out.counts) * _WORK_PER_ROW + len(indices))
+
+
+def describe_nearest(
+    points: Array, row_splits: Array, k: int, ball: Ball | None, out: Shapes
+) -> bool:
+    if k > MAX_K:
+        return False
+    epsilon = float(np.finfo(points.dtype).eps)
+
+    def describe(owners: Array, pairs: Pairs) -> None:
+        rows, scratch = (pairs.indices, pairs.row_splits, owners), (new_neighbors(k), new_table())
+        _describe_rows(readonly(points), *rows, epsilon, *scratch, out)
+
+    visit_own_rows(points, row_splits, k, np.inf if ball is None else ball.limit, describe)
+    return True
 
 
 def describe_balls(points: Array, row_splits: Array, ball: Ball, out: Shapes) -> None:
@@ -63,16 +81,15 @@ def _describe_rows(
     points: Array,
     indices: Array,
     row_splits: Array,
+    owners: Array,
     epsilon: float,
-    start: int,
-    stop: int,
     neighbors: Array,
     table: Array,
     out: Shapes,
 ) -> None:
-    """A call owns the output of its rows."""
-    for first in range(start, stop, COLUMNS):
-        columns = min(COLUMNS, stop - first)
+    """A call owns the output of the rows' `owners`."""
+    for first in range(0, len(owners), COLUMNS):
+        columns = min(COLUMNS, len(owners) - first)
         for column in range(columns):
             begin, end = row_splits[first + column], row_splits[first + column + 1]
             for pair in range(begin, end):
@@ -83,7 +100,7 @@ def _describe_rows(
             measure(neighbors, end - begin, epsilon, table, column)
         solve(table, columns)
         for column in range(columns):
-            write(table, column, out, first + column)
+            write(table, column, out, owners[first + column])
 
 
 @kernel

@@ -19,15 +19,14 @@ from raggedpc._backends.numba import simd
 from raggedpc._backends.numba.index import point_lists
 from raggedpc._backends.numba.index.point_lists import LIST_GAP, PointLists, Triple, new_lists
 from raggedpc._backends.numba.index.range_walk import recording
-from raggedpc._backends.numba.index.scores import L2
+from raggedpc._backends.numba.index.scores import L2, LINF
 from raggedpc._backends.numba.index.tiles import (
     STEPS_PER_POINT,
     Tile,
     largest_list,
     plan_tiles,
-    rows_in,
 )
-from raggedpc._backends.numba.runtime.compiling import helper, readonly, subroutine
+from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly, subroutine
 from raggedpc._backends.numba.runtime.threads import for_each, threads_for
 from raggedpc._backends.numba.simd import LANES, STORE_ROOM
 from raggedpc._backends.protocol.pairs import METRICS, Queries
@@ -49,6 +48,9 @@ _CROWD = 4096
 # Entries of `Walk.state`.
 _CLOUD, _DEPTH, _REPLAYED = range(3)
 
+_List = tuple[PointLists, int]
+"""From slot 0, and its length."""
+
 
 class Leaf(NamedTuple):
     """Slots in `Walk.queries` and `Walk.candidates`, valid until the next leaf is taken."""
@@ -64,6 +66,7 @@ class Leaf(NamedTuple):
 class Walk(NamedTuple):
     """One thread's way through one tile. Both kinds of lists are stacks, children above parents."""
 
+    tile: int
     queries: PointLists
     candidates: PointLists
     limits: Array
@@ -122,36 +125,61 @@ class Walks:
 
         for_each(visit_tile, range(len(self._tiles)), self._threads)
 
-    def _measure(self, tile: Tile) -> tuple[int, int, float]:
-        """Room for the tile's first lists of queries and of candidates, and its largest limit."""
+    def share(self, walk: Walk) -> int:
+        """About how many queries a walk has."""
+        return self._tiles[walk.tile].share
+
+    def _first_lists(self, tile: Tile) -> tuple[_List, _List, float]:
+        """A part's queries, its candidates and its largest limit. A scan reads the whole cloud."""
         queries, limit = self._queries, self._limit
-        if tile.is_part and len(queries.limits) > 1:  # one wide radius must not widen every tile
-            own = rows_in(tile, queries.points, queries.row_splits)
-            limit = float(queries.limits.take(own).max(initial=0))
-        near = largest_list(tile, self._points, self._row_splits, self._metric, limit)
-        if self._is_self:
-            return near, near, limit
-        return largest_list(tile, queries.points, queries.row_splits), near, limit
+        inside = None
+        if len(queries.limits) > 1 or not self._is_self:
+            inside = _gather(tile, queries.points, queries.row_splits, LINF, 0.0, tile.share)
+            if len(queries.limits) > 1:  # one wide radius must not widen every tile
+                limit = float(queries.limits.take(inside[0].rows[: inside[1]]).max(initial=0))
+        share = tile.share * len(self._points) // len(queries.points)
+        near = _gather(tile, self._points, self._row_splits, self._metric, limit, share)
+        if inside is None:
+            lists = new_lists(near[1], self._points.dtype)
+            inside = lists, _keep_inside(*near, tile.box, lists)
+        return inside, near, limit
 
     def _start(self, number: int, only_counts: bool, record: bool, enough: int) -> Walk:
+        tile, tape = self._tiles[number], self._tapes.get(number)
+        if tape is not None:
+            walk = self._new_walk(number, tape, MAX_INT32 + 1, enough)
+            walk.state[_REPLAYED] = recording.START
+            return walk
+        tape = recording.new_tape(tile.share if record else 0)
+        leave_out_from = (_CROWD if record else 0) if only_counts else MAX_INT32 + 1
+        if not tile.is_part:
+            queries = largest_list(tile, self._queries.points, self._queries.row_splits)
+            near = largest_list(tile, self._points, self._row_splits)
+            self._sizes[number] = queries, near, self._limit
+            return self._new_walk(number, tape, leave_out_from, enough)
+        inside, candidates, limit = self._first_lists(tile)
+        self._sizes[number] = inside[1], candidates[1], limit
+        walk = self._new_walk(number, tape, leave_out_from, enough)
+        for (source, size), target in ((inside, walk.queries), (candidates, walk.candidates)):
+            target.xyz[:, : size + STORE_ROOM] = source.xyz[:, : size + STORE_ROOM]
+            target.rows[:size] = source.rows[:size]
+        walk.waiting[0] = Leaf(0, inside[1], 0, candidates[1], 0)
+        walk.state[_CLOUD], walk.state[_DEPTH] = 1, inside[1] > 0
+        return walk
+
+    def _new_walk(self, number: int, tape: Array, leave_out_from: int, enough: int) -> Walk:
         tile, queries, dtype = self._tiles[number], self._queries, self._points.dtype
-        if number not in self._sizes:
-            self._sizes[number] = self._measure(tile)
         num_queries, num_candidates, limit = self._sizes[number]
-        state, tape = np.zeros(3, np.int64), self._tapes.get(number)
-        if tape is None:
-            tape = recording.new_tape(tile.share if record else 0)
-        else:
-            state[_REPLAYED] = recording.START
         clouds = slice(tile.first_cloud, tile.stop_cloud + 1)
         query_lists = new_lists(_QUERY_ROOM * num_queries + _PADDING, dtype)
         return Walk(
+            number,
             query_lists,
             new_lists(_CANDIDATE_ROOM * num_candidates + _PADDING, dtype),
             readonly(queries.limits),
             np.empty(len(query_lists.rows) if len(queries.limits) > 1 else 0, dtype),
             self._metric,
-            (_CROWD if record else 0) if only_counts else MAX_INT32 + 1,
+            leave_out_from,
             enough,
             self._points,
             self._row_splits[clouds],
@@ -160,9 +188,36 @@ class Walks:
             tile.box,
             limit,
             np.empty((_MAX_DEPTH, len(Leaf._fields)), np.int64),
-            state,
+            np.zeros(3, np.int64),
             tape,
         )
+
+
+def _gather(
+    part: Tile, points: Array, row_splits: Array, metric: int, limit: float, guess: int
+) -> _List:
+    """The points within `limit` of a part, in one scan unless they far exceed the `guess`."""
+    start, stop = row_splits[part.first_cloud : part.stop_cloud + 1]
+    points, room = readonly(points), min(2 * guess, int(stop - start))
+    while True:
+        lists = new_lists(room, points.dtype)
+        size = point_lists.gather_near(points, start, stop, part.box, metric, limit, lists)
+        if size <= room:
+            return lists, size
+        room = size
+
+
+@kernel
+def _keep_inside(source: PointLists, size: int, box: Array, target: PointLists) -> int:
+    """List those of a list's points that are in a box, and return their number."""
+    low, high, kept = (box[0, 0], box[0, 1], box[0, 2]), (box[1, 0], box[1, 1], box[1, 2]), 0
+    for slot in range(0, size, LANES):
+        lanes = point_lists.load(source, slot)
+        keep = simd.bits(point_lists.least_scores(int64(LINF), lanes, low, high) <= 0)
+        keep &= simd.first_lanes(size - slot)
+        kept = point_lists.append(target, kept, lanes, simd.load(source.rows, slot), keep)
+    point_lists.close(target, kept)
+    return kept
 
 
 def longest_list(walk: Walk) -> int:
