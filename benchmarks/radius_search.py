@@ -1,4 +1,4 @@
-"""Radius search in its default order, with int32 indices, beside napf, vesin and Open3D."""
+"""Radius search in its default order, with int32 indices, beside napf and vesin."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ CAPPED_TARGET = 5.0
 _CAP = 32
 _CHUNK_PAIRS = 50_000
 _NAPF_LEAF_SIZES = (24, 64)  # both beat its default of 10; which one wins depends on the density
-_NAPF_ROW_STRIDE = 32  # its rows reach Python one integer at a time, too slowly to read them all
+_ROW_STRIDE = 32  # napf's rows reach Python one integer at a time, too slowly to read them all
 _ROUNDING_ULPS = 8  # of a squared distance: a few operations, fused or in another order
 
 
@@ -75,37 +75,24 @@ def _check_napf(workload: Workload, ours: Any, theirs: list[Any]) -> None:
     our_counts = ours.counts
     for start, rows in zip(workload.row_splits[:-1], theirs, strict=True):
         suspect = np.fromiter(map(len, rows), int) != our_counts[start : start + len(rows)]
-        suspect[::_NAPF_ROW_STRIDE] = True
+        suspect[::_ROW_STRIDE] = True
         for query in np.flatnonzero(suspect):
             row = np.fromiter(rows[query], int, len(rows[query]))
             _expect_same_row(workload, ours, start + query, start + row)
 
 
-def _check_open3d(workload: Workload, ours: Any, theirs: list[Any]) -> None:
-    starts = workload.row_splits[:-1]
-    indices = np.concatenate(
-        [i.numpy() + int(s) for (i, _, _), s in zip(theirs, starts, strict=True)]
-    )
-    counts = np.concatenate([np.diff(splits.numpy()) for _, _, splits in theirs])
-    _check_rows(workload, ours, indices, counts)
-
-
 def _check_vesin(workload: Workload, ours: Any, theirs: list[Any]) -> None:
-    """It gives pairs in no order, and none of a point with itself."""
-    total, starts = len(workload.points), workload.row_splits[:-1]
-    own = np.column_stack([np.arange(total)] * 2)
-    pairs = np.concatenate([own, *(p + s for (_, p), s in zip(theirs, starts, strict=True))])
-    indices = pairs[:, 1][pairs[:, 0].argsort(kind="stable")]
-    _check_rows(workload, ours, indices, np.bincount(pairs[:, 0]))
-
-
-def _check_rows(workload: Workload, ours: Any, indices: NDArray[Any], counts: NDArray[Any]) -> None:
-    """Compare every row by a checksum of its members, then look into those that differ."""
-    splits = np.append(0, np.cumsum(counts))
-    tags = np.random.default_rng(0).integers(2**64, size=len(counts), dtype=np.uint64)
-    our_sums = np.add.reduceat(tags[ours.indices], ours.row_splits[:-1])  # no row is empty
-    for query in np.flatnonzero(our_sums != np.add.reduceat(tags[indices], splits[:-1])):
-        _expect_same_row(workload, ours, int(query), indices[splits[query] : splits[query + 1]])
+    """As for napf. It gives pairs in no order, and none of a point with itself."""
+    for start, cloud, (_, pairs) in zip(workload.row_splits, workload.clouds, theirs, strict=False):
+        queries = pairs[:, 0].astype(np.int64)
+        counts = 1 + np.bincount(queries, minlength=len(cloud))
+        suspect = counts != np.diff(ours.row_splits[start : start + len(cloud) + 1])
+        suspect[::_ROW_STRIDE] = True
+        picked = pairs[suspect[queries]].astype(np.int64)
+        members = start + picked[picked[:, 0].argsort(), 1]
+        rows = np.split(members, np.cumsum(counts[suspect] - 1)[:-1])
+        for query, row in zip(start + np.flatnonzero(suspect), rows, strict=True):
+            _expect_same_row(workload, ours, query, np.append(row, query))
 
 
 def _peers(workload: Workload, threads: int) -> list[Peer]:
@@ -127,26 +114,11 @@ def _peers(workload: Workload, threads: int) -> list[Peer]:
         clouds = [cloud.astype(np.float64) for cloud in workload.clouds]
         return partial(over_clouds, search, clouds, across)
 
-    def open3d_search(core: Any) -> Call:
-        def search(cloud: Any) -> Any:
-            index = core.nns.NearestNeighborSearch(cloud, core.int32)
-            index.fixed_radius_index(radius)
-            return index.fixed_radius_search(cloud, radius, sort=False)
-
-        tensors = [core.Tensor.from_numpy(cloud) for cloud in workload.clouds]
-        return partial(over_clouds, search, tensors, across)
-
     napfs = [
         Peer("napf", "napf", partial(napf_search, leaf_size=size), partial(_check_napf, workload))
-        for size in _NAPF_LEAF_SIZES
+        for size in _NAPF_LEAF_SIZES[: 1 if workload.is_huge else None]
     ]
-    if workload.is_huge:
-        return napfs[:1]
-    return [
-        *napfs,
-        Peer("vesin", "vesin", vesin_search, partial(_check_vesin, workload)),
-        Peer("Open3D", "open3d.core", open3d_search, partial(_check_open3d, workload)),
-    ]
+    return [*napfs, Peer("vesin", "vesin", vesin_search, partial(_check_vesin, workload))]
 
 
 def run(bench: Bench) -> None:

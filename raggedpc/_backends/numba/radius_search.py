@@ -31,8 +31,8 @@ from raggedpc._basics.devices import Array
 
 # With fewer points than this to a query, looking up cells costs more than reading every point.
 _POINTS_PER_QUERY = 64
-# In bytes a query: the room for a tile's marks, and how many are kept before tiles go without.
-_MARKS_ROOM, _MARKS_KEPT = 256, 64
+# In bytes a query: the room that the threads share for marks, and as many again may be kept.
+_MARKS_ROOM = 64
 # Capped rows wait in bundles of at most these sizes, until all their lengths are known.
 _BUNDLE_QUERIES, _BUNDLE_PAIRS = 1 << 14, 1 << 18
 
@@ -166,11 +166,11 @@ def _count_and_record(
     """The row splits, and the marks of those tiles that have all of theirs."""
     row_splits = np.zeros(len(queries.points) + 1, np.int64)
     marks: dict[int, Array] = {}
+    room = _MARKS_ROOM * len(queries.points) if with_marks else 0
 
     def count(walk: Walk) -> None:
-        has_room = sum(map(len, list(marks.values()))) < _MARKS_KEPT * len(queries.points)
-        room = _MARKS_ROOM * walks.share(walk) if with_marks and has_room else 0
-        own = np.empty(room + 1, np.uint8)
+        has_room = sum(map(len, list(marks.values()))) < room
+        own = np.empty(1 + has_room * room // walks.threads, np.uint8)
         used = _count(walk, int(queries.exclude_self), row_splits[1:], own)
         if used < len(own) and walk.tape[0]:
             marks[walk.tile] = own[:used].copy()

@@ -35,7 +35,8 @@ _MOST_LISTED = 32
 
 def core_indices(tree: Tree, ball: Ball, min_points: int) -> Array:
     """The tree's indices, with padding for all but the core points."""
-    total, indices = len(tree.positions), tree.indices.copy()
+    total, indices = len(tree.positions), np.empty_like(tree.indices)
+    indices[total:] = MAX_INT32
 
     def mark(first: int, last: int) -> None:
         scratch = new_path(tree.boxes.dtype), *new_queue(_MOST_LISTED)
@@ -105,8 +106,7 @@ def _drop_others(
                     count += count_in_leaf(tree, query, limit, np.int64(nodes[0, slot]))
             else:
                 count = count_within(tree, query, limit, min_points, path)
-        if count < min_points:
-            indices[at] = MAX_INT32
+        indices[at] = tree.indices[at] if count >= min_points else MAX_INT32
 
 
 @kernel

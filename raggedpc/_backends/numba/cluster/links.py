@@ -21,9 +21,10 @@ from raggedpc._backends.numba.index.kdtree.tree import (
 from raggedpc._backends.numba.index.scores import L2, score
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, subroutine
 from raggedpc._backends.numba.runtime.interrupts import WALK_STEPS, allow_interrupt
+from raggedpc._backends.numba.runtime.threads import for_spans
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._basics.devices import Array
-from raggedpc._basics.row_splits import spread
+from raggedpc._basics.row_splits import counts_from_splits
 from raggedpc._basics.validation import MAX_INT32
 
 _NOT_WHOLE, _EMPTY = -1, -2
@@ -40,12 +41,18 @@ class Sets(NamedTuple):
 
 def new_sets(tree: Tree, limit: Any) -> Sets:
     total, splits = len(tree.positions), tree.row_splits
-    return Sets(
-        limit,
-        cloud_stops=spread(splits[1:].astype(np.int32), splits, total),
-        parents=np.arange(len(tree.indices), dtype=np.uint32).view(np.int32),
-        members=np.full((len(tree.boxes) + 1, LANES), _NOT_WHOLE, np.int32),
-    )
+    cloud_stops, parents = np.empty(total, np.int32), np.empty_like(tree.indices)
+
+    def fill(start: int, stop: int) -> None:
+        first, last = splits.searchsorted([start, stop - 1], side="right")
+        own = splits[first - 1 : last + 1]
+        cloud_stops[start:stop] = own[1:].repeat(counts_from_splits(own.clip(start, stop)))
+        parents[start:stop] = np.arange(start, stop, dtype=np.int32)
+
+    parents[total:] = -1
+    for_spans(fill, total, total // 4)
+    members = np.full((len(tree.boxes) + 1, LANES), _NOT_WHOLE, np.int32)
+    return Sets(limit, cloud_stops, parents, members)
 
 
 def link_nodes(tree: Tree, sets: Sets, level: int, first: int, last: int) -> None:

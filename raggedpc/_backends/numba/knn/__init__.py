@@ -33,7 +33,7 @@ _WORK_PER_JOB = 1 << 18
 # With more points than this to a query, the queries of a packet share too few of them.
 _SPARSEST_PACKETS = 32
 # These stay in a cache.
-_PAIRS_PER_RUN = 1 << 15
+_PAIRS_PER_RUN = 1 << 16
 _NO_INDICES = np.empty(0, np.int32), np.empty(0, np.int64)
 
 

@@ -62,3 +62,25 @@ def _rank_exactly(found: PairList, count: int) -> None:
             follows = (own_scores > score) | ((own_scores == score) & (own_indices > index))
             ranks = simd.select(follows, ranks + 1, ranks)
         simd.store(found.ranks, first, ranks)
+
+
+@helper
+def sort_keys_by_rank(keys: Array, values: Array, spare_keys: Array, spare_values: Array) -> None:
+    """A stable sort of integers, in place. `values` may be `keys`. The spares have `STORE_ROOM`."""
+    count = len(keys)
+    simd.copy_exactly(keys, spare_keys, count)
+    simd.copy_exactly(values, spare_values, count)
+    for first in range(0, count, LANES):
+        own, ranks = simd.load(spare_keys, first), simd.splat(np.int32(0))
+        stop, places = min(first + LANES, count), simd.lane_numbers() + first
+        for other in range(np.uint64(first)):
+            ranks = simd.select(own >= spare_keys[other], ranks + 1, ranks)
+        for other in range(np.uint64(first), np.uint64(stop)):
+            follows = (own > spare_keys[other]) | ((own == spare_keys[other]) & (places > other))
+            ranks = simd.select(follows, ranks + 1, ranks)
+        for other in range(np.uint64(stop), np.uint64(count)):
+            ranks = simd.select(own > spare_keys[other], ranks + 1, ranks)
+        simd.store(spare_values, count, ranks)
+        for at in range(np.uint64(first), np.uint64(stop)):
+            rank = np.uint64(spare_values[np.uint64(count - first) + at])
+            keys[rank], values[rank] = spare_keys[at], spare_values[at]

@@ -23,7 +23,7 @@ _RUN_SIZE = 1 << 13
 _JOBS_PER_THREAD, _LONGEST_JOB = 2, 1 << 17
 _WORK_PER_POINT = 8
 # A shared cut does about twice the work. It pays with this many points, and threads, to a cut.
-_LEAST_SHARED, _THREADS_PER_SHARED_CUT = 1 << 18, 4
+_LEAST_SHARED, _THREADS_PER_SHARED_CUT = 1 << 18, 8
 _SAMPLES = 1 << 12
 # Four standard deviations of the rank that a median has in a sample.
 _BRACKET = 4 * math.isqrt(_SAMPLES) // 2

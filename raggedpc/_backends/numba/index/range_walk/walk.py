@@ -98,8 +98,8 @@ class Walks:
         self._points, self._row_splits = readonly(points), readonly(row_splits)
         self._queries = queries
         self._metric, self._limit = METRICS.index(queries.metric), float(queries.limits.max())
-        self._threads = threads_for(STEPS_PER_POINT * len(queries.points))
-        self._tiles = plan_tiles(queries.points, queries.row_splits, self._threads)
+        self.threads = threads_for(STEPS_PER_POINT * len(queries.points))
+        self._tiles = plan_tiles(queries.points, queries.row_splits, self.threads)
         self._is_self = queries.points is points
         self._sizes: dict[int, tuple[int, int, float]] = {}
         self._tapes: dict[int, Array] = {}
@@ -123,11 +123,7 @@ class Walks:
             if walk.tape[0]:
                 self._tapes[number] = walk.tape
 
-        for_each(visit_tile, range(len(self._tiles)), self._threads)
-
-    def share(self, walk: Walk) -> int:
-        """About how many queries a walk has."""
-        return self._tiles[walk.tile].share
+        for_each(visit_tile, range(len(self._tiles)), self.threads)
 
     def _first_lists(self, tile: Tile) -> tuple[_List, _List, float]:
         """A part's queries, its candidates and its largest limit. A scan reads the whole cloud."""
