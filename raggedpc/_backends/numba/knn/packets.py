@@ -11,6 +11,7 @@ points, the queries are left to `singly`.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64, uint64
 
 from raggedpc._backends.numba import simd
 from raggedpc._backends.numba.index.kdtree.tree import (
@@ -143,10 +144,10 @@ def _load_rows(
     """Start a packet's scratch, and return its `size`. A lane without a row wants nothing."""
     reals, integers, longest = scratch.reals, scratch.integers, 0
     store(reals, _LIMITS, splat(-1.0))
-    for lane in range(np.uint64(width)):
-        at = np.uint64(place) + lane
-        row = np.int64(np.uint32(task.rows[at]))
-        prefetch(output.row_splits, task.rows[at + np.uint64(LANES)])
+    for lane in range(uint64(width)):
+        at = uint64(place) + lane
+        row = int64(np.uint32(task.rows[at]))
+        prefetch(output.row_splits, task.rows[at + uint64(LANES)])
         first = output.row_splits[row]
         size = output.row_splits[row + 1] - first
         if counts:
@@ -154,8 +155,8 @@ def _load_rows(
         elif size:
             prefetch_row(output, first, size)
         if counts or size:
-            reals[np.uint64(_LIMITS) + lane] = task.limits[min(row, len(task.limits) - 1)]
-        integers[np.uint64(_SIZES) + lane], longest = size, max(longest, size)
+            reals[uint64(_LIMITS) + lane] = task.limits[min(row, len(task.limits) - 1)]
+        integers[uint64(_SIZES) + lane], longest = size, max(longest, size)
     store(reals, _BOUNDS, load(reals, _LIMITS))
     store(integers, _EXCLUDED, load(task.rows, place) + task.first_excluded)
     scratch.progress[_USED] = scratch.progress[_WANTED] = scratch.progress[_MERGED] = 0
@@ -172,9 +173,9 @@ def _in_blocks(size: int) -> int:
 @helper
 def _load_points(task: Task, place: int, width: int) -> tuple[Triple, tuple[Any, ...], Triple]:
     """The lanes, their box, and its middle."""
-    xs, low_x, high_x, x = _load_axis(task, np.int64(0), place, width)
-    ys, low_y, high_y, y = _load_axis(task, np.int64(1), place, width)
-    zs, low_z, high_z, z = _load_axis(task, np.int64(2), place, width)
+    xs, low_x, high_x, x = _load_axis(task, int64(0), place, width)
+    ys, low_y, high_y, y = _load_axis(task, int64(1), place, width)
+    zs, low_z, high_z, z = _load_axis(task, int64(2), place, width)
     return (xs, ys, zs), (low_x, low_y, low_z, high_x, high_y, high_z), (x, y, z)
 
 
@@ -207,7 +208,7 @@ def _choose(tree: Tree, packet: _Packet, path: Path, level: int, parent: int) ->
         best = simd.lowest_lane(order)
         order, lane = simd.select(order != best, order, _NO_KEY), best & (LANES - 1)
         box = box_of(tree, level, parent * LANES + lane)
-        if simd.bits(least_scores(np.int64(L2), packet.lanes, box[:3], box[3:]) <= bounds):
+        if simd.bits(least_scores(int64(L2), packet.lanes, box[:3], box[3:]) <= bounds):
             store(integers, _ORDERS + level * LANES, order)
             return int(lane)
     return -1
@@ -242,11 +243,11 @@ def _score_leaf(tree: Tree, packet: _Packet, start: int, slot: int) -> int:
     xyz, reals = tree.coordinates, packet.scratch.reals
     bounds, wanted = load(reals, _BOUNDS), 0
     for at in range(LEAF_SIZE):
-        position = np.uint64(start + at)
+        position = uint64(start + at)
         point = xyz[0, position], xyz[1, position], xyz[2, position]
-        scores = scores_to(np.int64(L2), packet.lanes, point)
+        scores = scores_to(int64(L2), packet.lanes, point)
         store(reals, _SCORES + (slot + at) * LANES, scores)
-        wanted |= np.int64(simd.bits(scores <= bounds) != 0) << at
+        wanted |= int64(simd.bits(scores <= bounds) != 0) << at
     return wanted
 
 
@@ -257,7 +258,7 @@ def _strike_out(tree: Tree, middle: Query, packet: _Packet, start: int, slot: in
     if not packet.excludes:
         excluded = splat(np.int32(-1))
     for at in range(LEAF_SIZE):
-        index, vector = tree.indices[np.uint64(start + at)], _SCORES + (slot + at) * LANES
+        index, vector = tree.indices[uint64(start + at)], _SCORES + (slot + at) * LANES
         if not middle.start <= index < middle.stop:
             store(reals, vector, splat(np.nan))
         store(reals, vector, simd.select(excluded != index, load(reals, vector), np.nan))
@@ -276,7 +277,7 @@ def _count(packet: _Packet) -> None:
 @helper
 def _keys_at(source: tuple[Array, Array], number: int) -> Any:
     reals, wanted = source
-    slot = wanted[np.uint64(number)]
+    slot = wanted[uint64(number)]
     return to_bits(load(reals, _SCORES + slot * LANES)) & ~_SLOT_MASK | slot
 
 
@@ -306,9 +307,9 @@ def _merge(packet: _Packet, pads: bool) -> None:
 def _finish(task: Task, place: int, width: int, packet: _Packet, output: Output) -> None:
     if packet.size and not packet.counts:
         _merge(packet, packet.size > BLOCK)
-    for lane in range(np.uint64(width)):
-        row = np.int64(np.uint32(task.rows[np.uint64(place) + lane]))
-        size = np.int64(packet.scratch.integers[np.uint64(_SIZES) + lane])
+    for lane in range(uint64(width)):
+        row = int64(np.uint32(task.rows[uint64(place) + lane]))
+        size = int64(packet.scratch.integers[uint64(_SIZES) + lane])
         if packet.counts:
             output.row_splits[row + 1] = min(size, task.k)
         elif size:
@@ -324,10 +325,10 @@ def _write(
     scratch: _Scratch, lane: int, scores: Array, indices: Array, first: int, size: int
 ) -> None:
     """Write a lane's row in the order of its keys, and mend what their lost bits hide."""
-    start, last, highest = np.uint64(first), np.uint64(first + size - 1), np.float32(-1)
-    keys, own_scores = scratch.lowest[lane:], scratch.reals[np.uint64(_SCORES) + lane :]
-    for rank in range(np.uint64(size)):
-        slot = keys[rank * np.uint64(LANES)] & _SLOT_MASK
+    start, last, highest = uint64(first), uint64(first + size - 1), np.float32(-1)
+    keys, own_scores = scratch.lowest[lane:], scratch.reals[uint64(_SCORES) + lane :]
+    for rank in range(uint64(size)):
+        slot = keys[rank * uint64(LANES)] & _SLOT_MASK
         score, index = own_scores[slot * LANES], scratch.indices[slot]
         if score > highest:
             scores[start + rank], indices[start + rank], highest = score, index, score
@@ -337,7 +338,7 @@ def _write(
     if keys[size * LANES] <= last_key | _SLOT_MASK:
         for number in range(scratch.progress[_WANTED]):
             tied = _keys_at((scratch.reals, scratch.wanted), number)
-            if simd.bits((tied > last_key) & (tied <= last_key | _SLOT_MASK)) >> np.int64(lane) & 1:
+            if simd.bits((tied > last_key) & (tied <= last_key | _SLOT_MASK)) >> int64(lane) & 1:
                 slot = scratch.wanted[number]
                 score, index = own_scores[slot * LANES], scratch.indices[slot]
                 if precedes(score, index, scores[last], indices[last]):
@@ -348,7 +349,7 @@ def _write(
 def _insert(scores: Array, indices: Array, start: int, at: int, score: Any, index: int) -> None:
     """Put a pair among the sorted ones from `start` up to `at`, which it overwrites."""
     while at > start:
-        before = at - np.uint64(1)
+        before = at - uint64(1)
         if not precedes(score, index, scores[before], indices[before]):
             break
         scores[at], indices[at] = scores[before], indices[before]

@@ -7,6 +7,7 @@ in the order of their indices.
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from raggedpc._backends.numba import simd
 from raggedpc._backends.numba.index import point_lists
@@ -53,7 +54,7 @@ def _longest_axis(points: PointLists, start: int, stop: int) -> int:
     x = simd.highest_lane(high[0]) - simd.lowest_lane(low[0])
     y = simd.highest_lane(high[1]) - simd.lowest_lane(low[1])
     z = simd.highest_lane(high[2]) - simd.lowest_lane(low[2])
-    return 2 if z > max(x, y) else np.int64(y > x)
+    return 2 if z > max(x, y) else int64(y > x)
 
 
 @helper
@@ -79,7 +80,7 @@ def _select(values: Array, size: int, wanted: int, rows: Array) -> tuple[Any, in
             )
         if lower <= wanted <= size - higher:
             return pivot, -1 if wanted == size - higher else wanted - lower
-        goes_up = np.int64(wanted > lower)  # no branch: it could not be foreseen
+        goes_up = int64(wanted > lower)  # no branch: it could not be foreseen
         side, wanted = side ^ goes_up, wanted - goes_up * (size - higher)
         size, source = lower + goes_up * (higher - lower), rows[np.uint64(side)]
 
