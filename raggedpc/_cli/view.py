@@ -139,9 +139,13 @@ def _clouds(
             )
             yield (_named(part, path.name) for part in parts)
         else:
-            dataset = raggedpc.open_dataset(path, attributes=attributes, bounds=bounds)
+            dataset = raggedpc.open_dataset(
+                path, columns=columns, attributes=attributes, bounds=bounds
+            )
+            shared = file_name({"source": path})
             for at, cloud in enumerate(dataset):
-                yield [_named(cloud, file_name(cloud.metadata[0]) or f"{path.name} [{at}]")]
+                own = file_name(cloud.metadata[0])
+                yield [_named(cloud, f"{path.name} [{at}]" if own in ("", shared) else own)]
 
 
 def _named(cloud: RaggedPointCloud, name: str) -> RaggedPointCloud:

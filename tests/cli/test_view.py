@@ -155,6 +155,13 @@ def test_large_files_are_thinned_evenly_as_they_stream(tmp_path, monkeypatch):
     assert np.histogram(kept, 5, (0, 5000))[0].min() > 150
 
 
+def test_a_file_of_several_clouds_takes_columns_and_numbers_them(tmp_path):
+    np.save("shapes.npy", np.random.default_rng(0).random((2, 5, 4)))
+    result = invoke("shapes.npy", "--columns", "x,y,z,heat", "--color", "heat")
+    assert "2 clouds, 10 points" in result.output
+    assert list(layers(tmp_path / "shapes.html"))[:2] == ["shapes.npy [0]", "shapes.npy [1]"]
+
+
 def test_real_scans_of_three_kinds(tmp_path):
     files = ["lidar/kitti_000000.bin", "aerial/autzen_trim.laz", "indoor/pcl_room_scan1.pcd"]
     result = invoke(*map(scans.path, files), "--max-points", 3000)
