@@ -20,7 +20,7 @@ from raggedpc.datasets import SimulatedLidar, simulated_lidar
 
 _REQUIRED = ("numpy", "numba", "awkward")
 _EXTRAS = {
-    "io": ("laspy", "lazrs", "pyarrow", "lzf", "webencodings"),
+    "io": ("h5py", "laspy", "lazrs", "pyarrow", "pye57", "pyproj", "lzf", "webencodings"),
     "viz": ("k3d", "matplotlib"),
     "dask": ("dask", "distributed"),
     "torch": ("torch",),

@@ -1,4 +1,7 @@
+import configparser
+import re
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +12,7 @@ from raggedpc._basics.settings import cpu_backend
 CliRunner = pytest.importorskip("click.testing").CliRunner
 
 from raggedpc._cli import main  # noqa: E402
+from raggedpc._cli.doctor import _EXTRAS  # noqa: E402
 
 
 def doctor():
@@ -48,6 +52,13 @@ def test_a_healthy_installation():
     assert "ok numpy radius_search equals a test of all pairs" in output
     assert "ok numba radius_search, poisson_sample, roi_pool equal the NumPy twins" in output
     assert "ok threads" in output
+
+
+def test_every_package_of_the_io_extra_is_checked():
+    setup = configparser.ConfigParser()
+    setup.read(Path(__file__).parents[2] / "setup.cfg")
+    required = setup["options.extras_require"]["io"].replace("python-neo-", "")
+    assert {*re.findall(r"^\w+", required, re.M)} == {*_EXTRAS["io"]}
 
 
 def test_missing_extras_say_what_to_install(monkeypatch):
