@@ -178,10 +178,10 @@ KINDS = {
     ),
     "voxel": Kind(
         "SIZE",
-        "Keep one point per voxel. Also position=mean|nearest|center and origin=X,Y,Z.",
+        "Keep one point per voxel. Also position=mean|nearest|center|random, seed=N, origin=X,Y,Z.",
         _method("voxel_downsample"),
         {"voxel_size": _PER_AXIS},
-        {"position": _word, "origin": _PER_AXIS},
+        {"position": _word, "seed": _INTEGER, "origin": _PER_AXIS},
         halo=_voxel_halo,
     ),
     "poisson": Kind(

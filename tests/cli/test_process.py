@@ -31,6 +31,9 @@ CALLS = {
     "--crop -50,-inf,0,50,inf,90": lambda pc: pc.crop([-50, -np.inf, 0], [50, np.inf, 90]),
     "--transform 0,-1,0,5,1,0,0,0,0,0,1,0": lambda pc: pc.transform(TURN),
     "--voxel 90": lambda pc: pc.voxel_downsample(90),
+    "--voxel 90,position=random,seed=3": lambda pc: pc.voxel_downsample(
+        90, position="random", seed=3
+    ),
     "--voxel 90,80,200,origin=1,2,30,position=nearest": lambda pc: pc.voxel_downsample(
         [90, 80, 200], origin=[1, 2, 30], position="nearest"
     ),
