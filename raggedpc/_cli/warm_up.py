@@ -8,6 +8,7 @@ import numpy as np
 
 import raggedpc
 from raggedpc import RaggedArray, RaggedPointCloud
+from raggedpc._ops import gather, softmax_rows
 
 # Enough for the paths that are shared between threads.
 _POINTS = 150_000
@@ -76,6 +77,15 @@ def _trilinear(pc: RaggedPointCloud) -> None:
     pc.trilinear_devoxelize(grid, voxel_size=1 / _GRID[0])
 
 
+def _padding(pc: RaggedPointCloud) -> None:
+    pc.to_padded(0)
+    RaggedArray(pc.cloud_ids, pc.row_splits).to_padded(-1)
+
+
+def _softmax(pc: RaggedPointCloud) -> None:
+    softmax_rows.gradient(pc.points, softmax_rows.softmax(pc.points, pc.row_splits), pc.row_splits)
+
+
 WARM_UPS: dict[str, Callable[[RaggedPointCloud], Any]] = {
     "radius_search": _radius_search,
     "knn": _knn,
@@ -96,4 +106,7 @@ WARM_UPS: dict[str, Callable[[RaggedPointCloud], Any]] = {
     "raster": lambda pc: pc.classify_ground(cell=0.02, window=0.1),
     "plane_votes": lambda pc: pc.fit_plane(0.01, iterations=20),
     "trilinear": _trilinear,
+    "padding": _padding,
+    "gather": lambda pc: gather.adjoint(pc.points, pc.cloud_ids, len(pc)),
+    "softmax_rows": _softmax,
 }

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pkgutil
 import shutil
 import signal
 import subprocess
@@ -15,7 +16,7 @@ import pytest
 
 import raggedpc
 from raggedpc import _backends
-from raggedpc._backends import stand_in
+from raggedpc._backends import protocol, stand_in
 from raggedpc._basics import patience
 from raggedpc._cli import warm_up
 from tests.safety import calls
@@ -214,7 +215,8 @@ def test_each_primitive_has_a_warm_up_that_reaches_it(monkeypatch):
     monkeypatch.setattr(warm_up, "_POINTS", 3000)
     reached, real = set(), stand_in.load
     monkeypatch.setattr(_backends, "load", lambda b, module: reached.add(module) or real(b, module))
-    assert warm_up.WARM_UPS.keys() >= stand_in.IDENTICAL
+    protocols = {module.name for module in pkgutil.iter_modules(protocol.__path__)}
+    assert warm_up.WARM_UPS.keys() == protocols - {"ball", "pairs"} >= stand_in.IDENTICAL
     for primitive, run in warm_up.WARM_UPS.items():
         reached.clear()
         with raggedpc.use_backend("numpy"):
