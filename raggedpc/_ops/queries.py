@@ -11,9 +11,15 @@ from raggedpc._basics.devices import CPU, Array, namespace, on_own_device, requi
 from raggedpc._basics.row_splits import as_row_splits
 from raggedpc._basics.validation import as_choice, as_flag, as_one_or_each, require_searchable
 from raggedpc._types.awkward_layouts import has_lists
+from raggedpc._types.box_rows import BoxRows
 from raggedpc._types.jagged import unwrap_rows
 from raggedpc._types.neighbors import Neighbors
 from raggedpc._types.ragged_array import RaggedArray
+
+
+def is_batch(value: Any) -> bool:
+    """Whether it is a `RaggedPointCloud`, which this layer cannot import."""
+    return hasattr(value, "_ragged") and not isinstance(value, BoxRows)
 
 
 @on_own_device
@@ -23,7 +29,7 @@ def query_points(points: RaggedArray, queries: Any) -> RaggedArray | None:
         return None
     if has_lists(queries) and queries.ndim > 2:
         queries = RaggedArray._trusted(*unwrap_rows(queries, "queries", points.device))
-    if hasattr(queries, "_ragged"):  # a batch, checked when it was made
+    if is_batch(queries):  # checked when it was made
         rows = queries._ragged
     elif isinstance(queries, RaggedArray):
         rows = RaggedArray._trusted(as_points(queries.values, "queries"), queries.row_splits)

@@ -12,7 +12,7 @@ from raggedpc._basics.validation import as_choice, as_integer, as_number
 from raggedpc._ops import rigid_steps, vectors
 from raggedpc._ops.knn import nearest
 from raggedpc._ops.local_geometry import local_geometry
-from raggedpc._ops.queries import as_queries
+from raggedpc._ops.queries import as_queries, is_batch
 from raggedpc._ops.structures import Structures
 from raggedpc._ops.transform import apply_matrices, as_affine
 from raggedpc._types.fits import Registration
@@ -173,7 +173,7 @@ def _has_relief(matched: RaggedArray, wanted: Array) -> Array:
 
 
 def _as_target(target: Any, source: RaggedArray) -> RaggedArray:
-    if not hasattr(target, "_ragged"):
+    if not is_batch(target):
         raise TypeError(
             f"target must be a RaggedPointCloud, got {type(target).__name__}. "
             "For an (N, 3) array, pass RaggedPointCloud(array)."

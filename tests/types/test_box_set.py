@@ -195,6 +195,14 @@ def test_methods_read_boxes_by_their_own_convention():
     assert views[0].camera == views[1].camera
 
 
+def test_boxes_are_not_taken_for_points():
+    pc, boxes = RaggedPointCloud([[0, 0, 0]], [0, 1, 1]), Boxes(np.ones((1, 7)), [0, 1, 1])
+    with pytest.raises(TypeError, match=r"queries must be a RaggedPointCloud.*got Boxes"):
+        pc.knn(1, queries=boxes)
+    with pytest.raises(TypeError, match="target must be a RaggedPointCloud, got Boxes"):
+        pc.register(boxes, 1.0)
+
+
 def test_kitti_labels(tmp_path):
     (tmp_path / "0.txt").write_text(
         "Van 0.5 1 0.2 1 2 3 4 1.5 1.6 3.9 2 1.7 20 0.1 0.9\nCar 0 0 0 0 0 9 9 1 2 3 4 5 6 0.2\n"
