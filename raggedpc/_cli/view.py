@@ -13,6 +13,7 @@ import numpy as np
 
 import raggedpc
 from raggedpc import RaggedPointCloud
+from raggedpc._basics.color_depth import is_rgb
 from raggedpc._basics.errors import require
 from raggedpc._basics.warning_log import recorded_warnings
 from raggedpc._cli import options, report
@@ -172,7 +173,7 @@ def _joined(clouds: list[RaggedPointCloud], color: str | None) -> RaggedPointClo
     """One batch with only what colours it, so that the files need not agree in anything else."""
     name = color or "colors"
     values = [cloud.attributes.get(name) for cloud in clouds if cloud.num_points]
-    if all(map(scene.is_rgb, values)):
+    if all(map(is_rgb, values)):
         values = [colors.as_rgb(rgb) for rgb in values]  # each file has its own colour depth
     elif color is None or values[0] is None:
         values = []

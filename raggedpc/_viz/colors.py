@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from raggedpc._basics.color_depth import at_depth
 from raggedpc._basics.devices import Array
 from raggedpc._basics.errors import require
 from raggedpc._types.summaries import shorten
@@ -77,11 +78,7 @@ def paint(values: Array, label: str, cmap: Any, *, is_scale: bool = False) -> tu
 
 def as_rgb(values: Array) -> Array:
     """Floats up to 1, integers of 8 or 16 bits, or normals, whose signs are dropped."""
-    rgb = np.abs(np.nan_to_num(values[:, :3].astype(np.float64), posinf=0, neginf=0))
-    top = rgb.max(initial=0)
-    # Many LAS files keep 8-bit colours in their 16-bit fields, so the values decide.
-    full = 1 if values.dtype.kind in "bf" and top < 2 else 255 if top <= 255 else 65535
-    return np.rint(np.minimum(rgb / full, 1) * 255).astype(np.uint8)
+    return at_depth(np.abs(np.nan_to_num(values[:, :3], posinf=0, neginf=0)), np.uint8)
 
 
 def _as_colormap(cmap: Any) -> Any:

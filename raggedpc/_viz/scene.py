@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from raggedpc import RaggedPointCloud
+from raggedpc._basics.color_depth import is_rgb
 from raggedpc._basics.devices import Array, as_array, on_own_device, to_device, to_host
 from raggedpc._basics.row_splits import splits_from_counts, take
 from raggedpc._basics.validation import as_integer, require_rows
@@ -171,10 +172,6 @@ def _colors(
         return colors.uniform(color, len(drawn.points)), None
     choices = ", ".join(map(repr, [*pc.attributes, "cloud", *COORDINATES]))
     raise ValueError(f"color must be one of {choices}, '#rrggbb' or an array, got {color!r}")
-
-
-def is_rgb(values: Array | None) -> bool:
-    return values is not None and values.shape[1:] in ((3,), (4,)) and values.dtype.kind in "biuf"
 
 
 def _as_color_values(values: Array, name: str, num_points: int) -> Array:
