@@ -164,6 +164,15 @@ def as_picks(key: ArrayLike, name: str, size: int, device: str, *, negative: boo
 
 
 @on_own_device
+def grouped_by_row(row_splits: Array, positions: Array) -> tuple[Array, Array]:
+    """Flat `positions` with those of each row together, in the order given, and their splits."""
+    xp, rows = namespace(positions), rows_of(row_splits, positions)
+    order = xp.argsort(rows, kind="stable")
+    splits = xp.searchsorted(rows[order], xp.arange(len(row_splits), dtype=np.int64))
+    return positions[order], splits
+
+
+@on_own_device
 def pick_rows(
     row_splits: Array, total: int, key: Any
 ) -> tuple[Array | slice, Array | slice, Array]:

@@ -17,7 +17,6 @@ from raggedpc._basics.devices import (
     on_device,
 )
 from raggedpc._basics.frozen import FrozenDict
-from raggedpc._basics.masks import any_true
 from raggedpc._basics.memory import require_memory
 from raggedpc._basics.validation import (
     as_integer,
@@ -26,7 +25,15 @@ from raggedpc._basics.validation import (
     require_in_range,
     require_rows,
 )
-from raggedpc._cloud.fields import NO_METADATA, Metadata, as_attributes, as_metadata, named
+from raggedpc._cloud.fields import (
+    NO_METADATA,
+    Metadata,
+    as_attributes,
+    as_metadata,
+    changed_attributes,
+    joined_attributes,
+    named,
+)
 from raggedpc._types import awkward_layouts
 from raggedpc._types.jagged import flattened
 from raggedpc._types.joining import as_list, join, join_rows
@@ -108,16 +115,7 @@ class CloudBase(awkward_layouts.AwkwardArgument, Movable):
             One per cloud.
         """
         points, row_splits = join_rows(clouds, "clouds", convert=partial(as_points, new_batch=True))
-        joined = {}
-        for name, label, rows in named(attributes):
-            joined[name], own_splits = join_rows(rows, label, device_of(points))
-            with on_device(device_of(points)):
-                if own_splits.shape != row_splits.shape or any_true(own_splits != row_splits):
-                    raise ValueError(
-                        f"{label} must have one array per cloud and one row per point: lengths "
-                        f"{splits.counts_from_splits(row_splits)}, got "
-                        f"{splits.counts_from_splits(own_splits)}"
-                    )
+        joined = joined_attributes(attributes, row_splits, "point")
         return cls(points, row_splits, attributes=joined, metadata=metadata)
 
     @classmethod
@@ -320,13 +318,7 @@ class CloudBase(awkward_layouts.AwkwardArgument, Movable):
 
     def with_attributes(self, /, **arrays: ArrayLike | None) -> Self:
         """The same batch with these (N, ...) attributes added or replaced. None removes one."""
-        for name, value in arrays.items():
-            if value is None and name not in self._attributes:
-                raise ValueError(
-                    f"there is no attribute {name!r} to remove, only {list(self._attributes)}"
-                )
-        merged = {**self._attributes, **arrays}
-        kept = {name: value for name, value in merged.items() if value is not None}
+        kept = changed_attributes(self._attributes, arrays)
         attributes = as_attributes(kept, self.num_points, self.device, self.row_splits)
         return self._trusted(self.points, self.row_splits, attributes, self._metadata)
 

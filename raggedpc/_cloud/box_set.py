@@ -17,9 +17,8 @@ from raggedpc._basics.devices import (
     on_own_device,
 )
 from raggedpc._basics.frozen import FrozenDict
-from raggedpc._basics.masks import any_true
 from raggedpc._basics.validation import as_choice, require_rows
-from raggedpc._cloud.fields import named
+from raggedpc._cloud.fields import changed_attributes, joined_attributes, named
 from raggedpc._ops import box_geometry, box_overlap
 from raggedpc._ops.box_frames import as_box_table, as_rows, require_sound_boxes
 from raggedpc._types import awkward_layouts, summaries
@@ -111,16 +110,7 @@ class Boxes(awkward_layouts.AwkwardArgument, BoxRows):
     ) -> Self:
         """Copy one (m_i, 7) array per cloud. Each attribute is one (m_i, ...) array per cloud."""
         values, row_splits = join_rows(rows, "rows", convert=as_box_table)
-        joined = {}
-        for name, label, each in named(attributes):
-            joined[name], own_splits = join_rows(each, label, device_of(values))
-            with on_device(device_of(values)):
-                if own_splits.shape != row_splits.shape or any_true(own_splits != row_splits):
-                    raise ValueError(
-                        f"{label} must have one array per cloud and one row per box: lengths "
-                        f"{splits.counts_from_splits(row_splits)}, got "
-                        f"{splits.counts_from_splits(own_splits)}"
-                    )
+        joined = joined_attributes(attributes, row_splits, "box")
         return cls(values, row_splits, convention=convention, attributes=joined)
 
     @classmethod
@@ -241,21 +231,11 @@ class Boxes(awkward_layouts.AwkwardArgument, BoxRows):
         total, row_splits = len(self.values), self._ragged._checked_splits()
         key = flattened_mask(mask_or_indices, "mask_or_indices", self._ragged)
         picks = splits.as_picks(key, "mask_or_indices", total, self.device, negative=False)
-        xp, clouds = namespace(picks), splits.rows_of(row_splits, picks)
-        order = xp.argsort(clouds, kind="stable")
-        bounds = xp.searchsorted(clouds[order], xp.arange(len(row_splits), dtype=np.int64))
-        return self._taken(picks[order], bounds)
+        return self._taken(*splits.grouped_by_row(row_splits, picks))
 
     def with_attributes(self, /, **arrays: ArrayLike | None) -> Self:
         """The same boxes with these (M, ...) attributes added or replaced. None removes one."""
-        merged = {**self._attributes, **arrays}
-        for name in [name for name, value in arrays.items() if value is None]:
-            if name not in self._attributes:
-                raise ValueError(
-                    f"there is no attribute {name!r} to remove, only {list(self._attributes)}"
-                )
-            del merged[name]
-        attributes = self._as_attributes(merged)
+        attributes = self._as_attributes(changed_attributes(self._attributes, arrays))
         return self._trusted(self.values, self.row_splits, self._convention, attributes)
 
     def to_awkward(self) -> Any:

@@ -1,13 +1,15 @@
-"""Checks of what a batch carries beside its points."""
+"""Checks of what a batch or a set of boxes carries beside its values."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
-from raggedpc._basics.devices import Array, ArrayLike, as_array
+from raggedpc._basics.devices import Array, ArrayLike, as_array, device_of, on_device
 from raggedpc._basics.frozen import FrozenDict
+from raggedpc._basics.masks import any_true
+from raggedpc._basics.row_splits import counts_from_splits
 from raggedpc._basics.validation import require_rows
 from raggedpc._types.jagged import entries_of
-from raggedpc._types.joining import as_list
+from raggedpc._types.joining import as_list, join_rows
 
 Metadata: TypeAlias = tuple[FrozenDict, ...]
 NO_METADATA = FrozenDict()
@@ -40,6 +42,32 @@ def as_attributes(
         arrays[name] = as_array(value if entries is None else entries, label, device)
         require_rows(arrays[name], label, num_points, "point")
     return arrays
+
+
+def joined_attributes(
+    attributes: Mapping[str, Iterable[ArrayLike]] | None, row_splits: Array, each: str
+) -> dict[str, Array]:
+    """From one array per cloud, with a row for `each` ("point", "box") of `row_splits`."""
+    joined, device = {}, device_of(row_splits)
+    for name, label, rows in named(attributes):
+        joined[name], own_splits = join_rows(rows, label, device)
+        with on_device(device):
+            if own_splits.shape != row_splits.shape or any_true(own_splits != row_splits):
+                raise ValueError(
+                    f"{label} must have one array per cloud and one row per {each}: lengths "
+                    f"{counts_from_splits(row_splits)}, got {counts_from_splits(own_splits)}"
+                )
+    return joined
+
+
+def changed_attributes(
+    attributes: Mapping[str, Array], changes: Mapping[str, ArrayLike | None]
+) -> dict[str, ArrayLike]:
+    """With these added or replaced, and not yet checked. None removes one."""
+    for name, value in changes.items():
+        if value is None and name not in attributes:
+            raise ValueError(f"there is no attribute {name!r} to remove, only {list(attributes)}")
+    return {name: value for name, value in {**attributes, **changes}.items() if value is not None}
 
 
 def as_metadata(metadata: Iterable[Mapping[str, Any]] | None, num_clouds: int) -> Metadata | None:

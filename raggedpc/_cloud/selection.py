@@ -62,10 +62,7 @@ class Selection(CloudBase):
         self._ragged._checked_splits()
         if key.dtype == np.bool_:
             return self._taken(picks, xp.searchsorted(picks, self.row_splits), self._metadata)
-        clouds = splits.rows_of(self.row_splits, picks)
-        order = xp.argsort(clouds, kind="stable")
-        row_splits = xp.searchsorted(clouds[order], xp.arange(len(self) + 1, dtype=np.int64))
-        return self._taken(picks[order], row_splits, self._metadata)
+        return self._taken(*splits.grouped_by_row(self.row_splits, picks), self._metadata)
 
     @on_own_device
     def group(self, rows: Any) -> Self:
