@@ -9,8 +9,6 @@ public through `raggedpc`. The other edges also use these private helpers:
 - `summarize(path, columns=None)`: a `Summary` of counts, and bounds where the header has them.
 - `read_chunks(path, max_points, columns=None, attributes=None, bounds=None)`: the rows of `read`,
   as batches of one cloud with at most `max_points` points each.
-- `stream_writer(path, overwrite=False, bounds=None)`: a function that appends chunks to one
-  cloud in a Parquet, LAS or LAZ file, atomically.
 - `process_files(function, inputs, output, ...)` and `process_into_file`: a function over many
   files, resumable, with an `Outcome` for each.
 - `READ_SUFFIXES`, `WRITE_SUFFIXES`, `STREAM_SUFFIXES`: the lower-case extensions, with their dot.
@@ -25,10 +23,10 @@ from raggedpc._io.dataset import Dataset, open_dataset, sources_of
 from raggedpc._io.formats import READ_SUFFIXES, STREAM_SUFFIXES, WRITE_SUFFIXES
 from raggedpc._io.kitti import read_kitti_boxes, read_kitti_calibration
 from raggedpc._io.paths import expand_paths
-from raggedpc._io.reading import check_alike, read, read_chunks, summarize
+from raggedpc._io.reading import read, read_chunks, summarize
 from raggedpc._io.scan import Summary
 from raggedpc._io.storage import atomic_write, require_writable
-from raggedpc._io.writing import stream_writer, write
+from raggedpc._io.writing import write
 
 __all__ = [
     "READ_SUFFIXES",
@@ -38,7 +36,6 @@ __all__ = [
     "Outcome",
     "Summary",
     "atomic_write",
-    "check_alike",
     "expand_paths",
     "open_dataset",
     "process_files",
@@ -49,7 +46,6 @@ __all__ = [
     "read_kitti_calibration",
     "require_writable",
     "sources_of",
-    "stream_writer",
     "summarize",
     "write",
 ]

@@ -186,9 +186,14 @@ class Dataset:
         return batch if ascending == list(clouds) else batch[np.searchsorted(ascending, clouds)]
 
 
-def sources_of(inputs: Dataset | Paths, storage_options: StorageOptions = None) -> list[Source]:
+def as_dataset(inputs: Dataset | Paths, storage_options: StorageOptions = None) -> Dataset:
+    """A dataset keeps its own options."""
+    if isinstance(inputs, Dataset):
+        return inputs
+    return Dataset(inputs, storage_options=storage_options)
+
+
+def sources_of(inputs: Dataset | Paths) -> list[Source]:
     """A dataset's files, each with the dataset's choice of columns, attributes and bounds."""
-    dataset = (
-        inputs if isinstance(inputs, Dataset) else Dataset(inputs, storage_options=storage_options)
-    )
+    dataset = as_dataset(inputs)
     return [dataset._source(path) for path in dataset.paths]

@@ -110,7 +110,7 @@ def joined(batches: list[RaggedPointCloud], paths: Sequence[Location]) -> Ragged
     """The batches of these files as one, or an error that names two whose attributes differ."""
     if len(batches) > 1:
         batches = _with_empty_clouds_conformed(batches)
-        check_alike(batches, paths)
+        _check_alike(batches, paths)
     return batches[0] if len(batches) == 1 else RaggedPointCloud.concatenate(batches)
 
 
@@ -240,7 +240,7 @@ def attribute_kinds(attributes: Mapping[str, Array]) -> dict[str, tuple[Any, ...
     }
 
 
-def check_alike(batches: Sequence[RaggedPointCloud], paths: Sequence[Location]) -> None:
+def _check_alike(batches: Sequence[RaggedPointCloud], paths: Sequence[Location]) -> None:
     """Raise unless the batches of these files have attributes that can be joined."""
     named = zip(paths, batches, strict=True)
     files = [(path, attribute_kinds(batch.attributes)) for path, batch in named if len(batch)]

@@ -99,31 +99,16 @@ def _format_for(target: Location, pc: RaggedPointCloud) -> Any:
 
 
 @contextmanager
-def stream_writer(
-    path: PathLike, *, overwrite: bool = False, bounds: ArrayLike | None = None
-) -> Iterator[Callable[[RaggedPointCloud], None]]:
-    """A function that appends a chunk, a batch of one cloud, to the one cloud of a new file.
-
-    The file is Parquet, LAS or LAZ, and appears when the block ends without an error. The first
-    chunk gives the metadata, and all must have its attributes and dtypes. No chunk at all gives
-    an empty cloud. `bounds`, a `(2, 3)` box around all points, lets LAS choose a fine scale where
-    the metadata has none; without it that is 0.001.
-    """
-    target = as_location(path)
-    with naming(target):
-        format_of(target, STREAM_SUFFIXES)
-    with (
-        atomic_write(target, overwrite=overwrite) as stream,
-        chunks_to(stream, target, bounds) as append,
-    ):
-        yield append
-
-
-@contextmanager
 def chunks_to(
     stream: BinaryIO, target: Location, bounds: ArrayLike | None
 ) -> Iterator[Callable[[RaggedPointCloud], None]]:
-    """As `stream_writer`, for the bytes of `target`, which gives the format and the name."""
+    """A function that appends a chunk, a batch of one cloud, to the one cloud of `target`.
+
+    Its bytes, Parquet, LAS or LAZ, go to `stream`. The first chunk gives the metadata, and all must
+    have its attributes and dtypes. No chunk at all gives an empty cloud. `bounds`, a `(2, 3)` box
+    around all points, lets LAS choose a fine scale where the metadata has none; without it that is
+    0.001.
+    """
     box = None if bounds is None else np.asarray(bounds, np.float64).reshape(2, 3)
     chunks = _ChunkWriter(format_of(target, STREAM_SUFFIXES).Writer, stream, target, box)
     try:

@@ -7,12 +7,12 @@ from typing import Any
 
 from raggedpc._basics.progress import progress
 from raggedpc._io import Dataset, Outcome, process_files
+from raggedpc._io.dataset import as_dataset
 from raggedpc._io.paths import Paths
 from raggedpc._io.scan import warn
 from raggedpc._io.storage import Location, PathLike, StorageOptions, as_location
 from raggedpc.distributed._cluster import Function, check_function, connect
 from raggedpc.distributed._executor import FileExecutor
-from raggedpc.distributed._survey import as_dataset
 
 # The error's message lists this many files.
 _FAILURES_NAMED = 10

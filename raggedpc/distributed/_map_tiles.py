@@ -9,6 +9,7 @@ from typing import Any
 from raggedpc._basics.validation import as_flag, as_number
 from raggedpc._io import WRITE_SUFFIXES, Dataset, sources_of
 from raggedpc._io.bulk.into_folder import plan_folder
+from raggedpc._io.dataset import as_dataset
 from raggedpc._io.paths import Paths
 from raggedpc._io.storage import PathLike, StorageOptions, as_location
 from raggedpc.distributed._chain import Chain
@@ -16,7 +17,6 @@ from raggedpc.distributed._cluster import Function, check_function, connect
 from raggedpc.distributed._halo_stage import HaloStage
 from raggedpc.distributed._map_clouds import check_recipe, outputs_of
 from raggedpc.distributed._output import Output, as_scratch
-from raggedpc.distributed._survey import as_dataset
 from raggedpc.distributed._tiling import check_tile_size
 
 

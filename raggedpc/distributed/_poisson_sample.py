@@ -18,6 +18,7 @@ import numpy as np
 from raggedpc._basics.priorities import as_seed, default_priorities, sortable_bits
 from raggedpc._basics.validation import as_number
 from raggedpc._io import Dataset, sources_of
+from raggedpc._io.dataset import as_dataset
 from raggedpc._io.paths import Paths
 from raggedpc._io.scan import Array, Scan
 from raggedpc._io.storage import Location, PathLike, StorageOptions
@@ -36,7 +37,7 @@ from raggedpc.distributed._output import Output
 from raggedpc.distributed._poisson_in_tile import covered, decide
 from raggedpc.distributed._scratch import Piece, PieceWriter, discarding, scratch_folder
 from raggedpc.distributed._shuffle import Share, Site, fill_tiles, occupied, read_all, to_tiles
-from raggedpc.distributed._survey import as_dataset, load
+from raggedpc.distributed._survey import load
 from raggedpc.distributed._tiling import Tile, Tiling, check_tile_size, reach_of
 from raggedpc.distributed._workers import Workers
 

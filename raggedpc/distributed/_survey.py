@@ -12,10 +12,10 @@ import numpy as np
 
 from raggedpc import RaggedPointCloud
 from raggedpc._basics.merged_metadata import merged_metadata
-from raggedpc._io import Dataset, read_chunks
+from raggedpc._io import read_chunks
 from raggedpc._io.reading import attribute_kinds, joined
 from raggedpc._io.scan import Array, Scan, Source, warn
-from raggedpc._io.storage import Location, StorageOptions, common_folder
+from raggedpc._io.storage import Location, common_folder
 from raggedpc.distributed._blocks import ROW, FileBlock, Survey, sample_of, with_attribute
 from raggedpc.distributed._rows import as_rows, bounds_of, form_of, one_point_like, union
 from raggedpc.distributed._scratch import Piece, store
@@ -47,10 +47,6 @@ class Input:
 
 
 _Named = Sequence[tuple[Location, _Stored]]
-
-
-def as_dataset(paths: Any, storage_options: StorageOptions) -> Dataset:
-    return paths if isinstance(paths, Dataset) else Dataset(paths, storage_options=storage_options)
 
 
 def load(sources: Sequence[Source], workers: Workers, folder: Location) -> Survey:

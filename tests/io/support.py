@@ -1,11 +1,14 @@
 """Clouds and comparisons that the tests of files share."""
 
 import importlib.util
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 import raggedpc
+from raggedpc._io import atomic_write
+from raggedpc._io.writing import chunks_to
 
 needs_io_extra = pytest.mark.skipif(
     not all(map(importlib.util.find_spec, ("laspy", "lazrs", "lzf", "pyarrow", "webencodings"))),
@@ -77,3 +80,10 @@ def listing(folder):
     """Every file and empty folder below `folder`, hidden ones too."""
     leaves = [path for path in folder.rglob("*") if path.is_file() or not any(path.iterdir())]
     return sorted(path.relative_to(folder).as_posix() for path in leaves)
+
+
+@contextmanager
+def stream_writer(path, bounds=None):
+    """Appends chunks to one cloud, as a survey's output is written."""
+    with atomic_write(path) as stream, chunks_to(stream, path, bounds) as append:
+        yield append

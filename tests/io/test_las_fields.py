@@ -13,7 +13,7 @@ import pytest
 import raggedpc
 from raggedpc import _io
 from tests import scans
-from tests.io.support import assert_same, cloud, needs_io_extra, round_trip, saved
+from tests.io.support import assert_same, cloud, needs_io_extra, round_trip, saved, stream_writer
 
 laspy = pytest.importorskip("laspy")
 pytestmark = [needs_io_extra, pytest.mark.filterwarnings("error")]
@@ -220,7 +220,7 @@ def test_a_stream_whose_later_values_outgrow_the_fields_equals_the_whole(suffix,
     with pytest.warns(UserWarning, match=SEEN_LESS):
         whole = written(tmp_path / f"whole{suffix}", pc)
     path = tmp_path / f"streamed{suffix}"
-    with pytest.warns(UserWarning, match=SEEN_LESS), _io.stream_writer(path) as append:
+    with pytest.warns(UserWarning, match=SEEN_LESS), stream_writer(path) as append:
         for row in range(4):
             append(pc.select(np.arange(4) == row))
     assert laspy.read(path).points.array.tobytes() == whole.points.array.tobytes()

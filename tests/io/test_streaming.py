@@ -8,7 +8,15 @@ import pytest
 
 import raggedpc
 from raggedpc import _io
-from tests.io.support import assert_same, cloud, needs_io_extra, rich_cloud, round_trip, sweep
+from tests.io.support import (
+    assert_same,
+    cloud,
+    needs_io_extra,
+    rich_cloud,
+    round_trip,
+    stream_writer,
+    sweep,
+)
 
 pytestmark = [needs_io_extra, pytest.mark.filterwarnings("error")]
 EIGHTHS = {"las_scale": 0.125, "las_offset": 0}
@@ -55,7 +63,7 @@ def test_dropped_rows_are_counted_once_over_all_chunks(tmp_path):
 @pytest.mark.parametrize("cuts", [[0, 0, 20, 20, 50], [0, 0]])
 def test_a_stream_writes_what_write_does(suffix, cuts, tmp_path):
     pc = rich_cloud(cuts[-1], metadata=EIGHTHS)
-    with _io.stream_writer(tmp_path / f"a{suffix}") as append:
+    with stream_writer(tmp_path / f"a{suffix}") as append:
         for start, stop in itertools.pairwise(cuts):
             append(pc.select(np.arange(start, stop)))
         assert not (tmp_path / f"a{suffix}").exists()
@@ -69,12 +77,12 @@ def test_a_stream_writes_what_write_does(suffix, cuts, tmp_path):
 
 @pytest.mark.parametrize("suffix", _io.STREAM_SUFFIXES)
 def test_no_chunks_are_an_empty_cloud_and_a_failed_stream_is_no_file(suffix, tmp_path):
-    with _io.stream_writer(tmp_path / f"a{suffix}"):
+    with stream_writer(tmp_path / f"a{suffix}"):
         pass
     assert raggedpc.read(tmp_path / f"a{suffix}").counts.tolist() == [0]
     with (
         pytest.raises(ValueError, match="must be like the first"),
-        _io.stream_writer(tmp_path / f"b{suffix}") as append,
+        stream_writer(tmp_path / f"b{suffix}") as append,
     ):
         append(cloud())
         append(sweep())
@@ -82,6 +90,6 @@ def test_no_chunks_are_an_empty_cloud_and_a_failed_stream_is_no_file(suffix, tmp
 
 
 def test_a_las_stream_takes_its_scale_from_bounds(tmp_path):
-    with _io.stream_writer(tmp_path / "a.las", bounds=[[-1e5] * 3, [1e5] * 3]) as append:
+    with stream_writer(tmp_path / "a.las", bounds=[[-1e5] * 3, [1e5] * 3]) as append:
         append(cloud())
     assert raggedpc.read(tmp_path / "a.las").metadata[0]["las_scale"] == [1e-4] * 3
