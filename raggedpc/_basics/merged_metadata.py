@@ -8,7 +8,7 @@ import numpy as np
 from raggedpc._basics.reference_systems import require_one_frame
 
 # These tell how one file was encoded, so that files of one survey may well differ in them.
-_ENCODING_KEYS = ("las", "las_scale", "las_offset", "pcd_data")
+ENCODING_KEYS = ("las", "las_scale", "las_offset", "pcd_data")
 
 
 def merged_metadata(
@@ -24,7 +24,7 @@ def merged_metadata(
     for _, entry in clouds:
         for key, value in entry.items():
             first = merged.setdefault(key, value)
-            if key not in ("crs", *_ENCODING_KEYS) and not _equal(first, value):
+            if key not in ("crs", *ENCODING_KEYS) and not _equal(first, value):
                 differing.add(key)
     scales = [np.broadcast_to(e["las_scale"], 3) for _, e in clouds if "las_scale" in e]
     if len(scales) > 1:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from raggedpc._basics.merged_metadata import ENCODING_KEYS
 from raggedpc._io.scan import Array, Scan, Source, runs, warn
 
 SKIPPED = "_"
@@ -196,8 +197,7 @@ def storable(name: str, values: Array, dtypes: Sequence[str]) -> Array:
 
 def warn_of_lost_metadata(scan: Scan, path: object, kept: Sequence[str] = ()) -> None:
     """Say what a format has no place for. Keys that only describe a file's encoding don't count."""
-    encoding = ("source", "las", "las_scale", "las_offset", "pcd_data")
-    lost = [key for key in scan.metadata if key not in (*encoding, *kept)]
+    lost = [key for key in scan.metadata if key not in ("source", *ENCODING_KEYS, *kept)]
     if lost:
         warn(f"{path}: this format cannot hold the metadata {lost}; .parquet keeps all of it")
 
