@@ -43,6 +43,7 @@ def _knn(pc: RaggedPointCloud) -> None:
     pc.knn(16)
     pc.knn(16, index_dtype="int32")
     pc.knn(1, queries=pc.select(np.arange(0, _POINTS, 2)))
+    pc.knn(16, queries=pc.select([0]), max_distance=_RADIUS)
     pc.radius_search(_RADIUS, max_neighbors=32)
 
 

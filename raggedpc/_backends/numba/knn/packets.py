@@ -22,6 +22,7 @@ from raggedpc._backends.numba.index.kdtree.tree import (
     children_of,
     nearest_scores,
     scores_between,
+    span_bits,
 )
 from raggedpc._backends.numba.index.kdtree.walk import MAX_LEVELS, Path, depth_first, new_path
 from raggedpc._backends.numba.index.point_lists import Triple, least_scores, scores_to
@@ -189,11 +190,16 @@ def _load_axis(task: Task, axis: int, place: int, width: int) -> tuple[Any, Any,
 
 @helper
 def _admit(tree: Tree, middle: Query, packet: _Packet, path: Path, level: int, parent: int) -> int:
-    """Children are visited by their distance from the packet's middle, with the lane for a slot."""
+    """Children are visited by their distance from the packet's middle, with the lane for a slot.
+
+    Those at the cloud's ends lose a tie, since other clouds may have widened their boxes.
+    """
     group = tree.level_starts[level] + parent
     store(path.nearest, (level, 0), scores_between(tree.boxes, group, packet.box))
-    order = to_bits(nearest_scores(tree.boxes, group, middle)) & -LANES | simd.lane_numbers()
-    is_own = children_of(middle, level, parent)[1]
+    nodes, is_own = children_of(middle, level, parent)
+    first, last = middle.start >> span_bits(level), (middle.stop - 1) >> span_bits(level)
+    order = to_bits(nearest_scores(tree.boxes, group, middle)) & -2 * LANES | simd.lane_numbers()
+    order = simd.select((nodes > first) & (nodes < last), order, order | LANES)
     store(packet.scratch.integers, _ORDERS + level * LANES, simd.select(is_own, order, _NO_KEY))
     return 0
 
