@@ -79,7 +79,7 @@ class StandIn:
             try:
                 with patience.explained_wait(), patience.twin_for_at_most(_MOST_TWIN_SECONDS):
                     return on("numpy")
-            except (TimeoutError, MemoryError):
+            except (patience.TooLateError, MemoryError):
                 pass
             finally:
                 _seconds_spent += time.monotonic() - start

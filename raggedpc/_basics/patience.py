@@ -29,6 +29,10 @@ class NotCompiledError(Exception):
         self.kernel, self.signature = kernel, signature
 
 
+class TooLateError(Exception):
+    """No `TimeoutError`, which a user's signal handler may raise, and which must reach the user."""
+
+
 def may_compile_in_background() -> bool:
     return os.environ.get(SETTING, "").strip().lower() not in ("0", "false", "no", "off")
 
@@ -46,7 +50,7 @@ def give_up_if_late() -> None:
     """For a twin's long loops. It raises only where compiled code can take over."""
     deadline = _deadline.get()
     if deadline < math.inf and time.thread_time() > deadline:
-        raise TimeoutError
+        raise TooLateError
 
 
 @contextlib.contextmanager

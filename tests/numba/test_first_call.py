@@ -17,6 +17,8 @@ import pytest
 import raggedpc
 from raggedpc import _backends
 from raggedpc._backends import protocol, stand_in
+from raggedpc._backends.numpy.sort_rows import sort_rows
+from raggedpc._backends.protocol.pairs import Pairs
 from raggedpc._basics import patience
 from raggedpc._cli import warm_up
 from tests.safety import calls
@@ -130,6 +132,27 @@ def test_those_that_wait_compile_once_between_them(machine):
     assert not list(machine.folder.rglob("requests"))
 
 
+FORK_WHILE_COMPILING = """
+import faulthandler, threading, time, warnings
+from raggedpc._backends.numba.runtime.compiling import _compile
+
+def compile_slowly(signature):
+    has_begun.set()
+    time.sleep(0.5)
+
+warnings.simplefilter("ignore")
+has_begun = threading.Event()
+threading.Thread(target=_compile, args=(folds._fold_single, compile_slowly, ())).start()
+has_begun.wait()
+faulthandler.dump_traceback_later(20, exit=True)
+print(os.wait()[1]) if os.fork() else os._exit(0)
+"""
+
+
+def test_a_fork_while_another_thread_holds_a_kernels_lock(machine):
+    assert machine.run(FORK_WHILE_COMPILING) == ["0"]
+
+
 def test_a_read_only_cache_is_read_and_what_it_lacks_is_compiled(machine):
     package = machine.folder / "raggedpc"
     shutil.copytree(
@@ -197,6 +220,46 @@ def test_a_long_job_waits_for_compiled_code(empty_cache, monkeypatch, limit):
     assert (index.radius_search().counts.tolist(), compiled) == ([3, 3, 3], [])
     monkeypatch.setattr(stand_in, limit, -1)
     assert (index.radius_search().counts.tolist(), compiled) == ([3, 3, 3], [1])
+
+
+@pytest.mark.parametrize(
+    "primitive",
+    [
+        *("box_overlap", "cluster", "farthest_point_sample", "knn", "local_geometry"),
+        *("plane_votes", "poisson_sample", "radius_search", "raster", "wide_search"),
+    ],
+)
+def test_a_twin_whose_work_can_outgrow_its_input_gives_up(monkeypatch, primitive):
+    monkeypatch.setattr(warm_up, "_POINTS", 3000)
+    batch = warm_up.sample_batch.__wrapped__("float32")
+    is_late = patience.twin_for_at_most(-1)
+    with raggedpc.use_backend("numpy"), is_late, pytest.raises(patience.TooLateError):
+        warm_up.WARM_UPS[primitive](batch)
+
+
+def test_a_users_timeout_during_a_twins_answer_reaches_the_user(empty_cache, monkeypatch):
+    def ring(*_):
+        raise TimeoutError("as from a handler of SIGALRM")
+
+    monkeypatch.setattr("raggedpc._backends.numpy.reduce_rows.reduce_rows", ring)
+    with pytest.raises(TimeoutError, match="SIGALRM"):
+        raggedpc.RaggedArray(np.float32([1, 2, 4]), [0, 1, 3]).sum()
+
+
+def test_a_twin_that_runs_out_of_memory_leaves_each_score_with_its_index():
+    class Unreadable(np.ndarray):
+        def __getitem__(self, key):
+            if isinstance(key, np.ndarray):
+                raise MemoryError
+            return super().__getitem__(key)
+
+        def __ror__(self, other):
+            return other | np.asarray(self)
+
+    pairs = Pairs(np.array([2, 0, 1]).view(Unreadable), np.array([0, 3]), np.array([2.0, 0, 1]))
+    with pytest.raises(MemoryError):
+        sort_rows(pairs, by_score=False)
+    assert pairs.scores.tolist() == pairs.indices.tolist()
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])

@@ -6,6 +6,7 @@ import numpy as np
 
 from raggedpc._backends.patches import framed, shifted
 from raggedpc._basics.devices import Array
+from raggedpc._basics.patience import give_up_if_late
 
 _AROUND = [(dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dy or dx]
 
@@ -13,6 +14,7 @@ _AROUND = [(dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dy or dx]
 def dilate(raster: Array, links: Array, diagonals: Sequence[bool]) -> Array:
     raster, is_missing = raster.copy(), np.isnan(raster)
     for with_diagonals in diagonals:
+        give_up_if_late()
         frames = framed(raster, links)
         for dy, dx in _AROUND:
             if with_diagonals or not (dy and dx):
@@ -23,6 +25,7 @@ def dilate(raster: Array, links: Array, diagonals: Sequence[bool]) -> Array:
 
 def relax(raster: Array, links: Array, free: Array, rounds: int) -> Array:
     for _ in range(rounds):
+        give_up_if_late()
         frames = framed(raster, links)
         has_value = ~np.isnan(frames)
         frames[~has_value] = 0

@@ -13,9 +13,10 @@ def sort_rows(pairs: Pairs, by_score: bool) -> Pairs:
         span = slice(pairs.row_splits[start], pairs.row_splits[stop])
         rows = np.repeat(np.arange(stop - start), counts[start:stop])
         order = np.argsort(rows << 32 | pairs.indices[span])
+        if pairs.scores is not None and by_score:
+            order = order[np.lexsort((pairs.scores[span][order], rows))]
+        indices = pairs.indices[span][order]  # first, so that a MemoryError parts no pair
         if pairs.scores is not None:
-            if by_score:
-                order = order[np.lexsort((pairs.scores[span][order], rows))]
             pairs.scores[span] = pairs.scores[span][order]
-        pairs.indices[span] = pairs.indices[span][order]
+        pairs.indices[span] = indices
     return pairs
