@@ -1,4 +1,4 @@
-"""Poisson-disk sampling beside point-cloud-utils."""
+"""Poisson-disk sampling beside PDAL and point-cloud-utils."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from benchmarks.harness import Bench, Call, Peer, Workload, expect, hostile, over_clouds
+from benchmarks._pdal import pdal_peer
+from benchmarks.harness import Bench, Call, Peer, Workload, expect, hostile, over_clouds, workloads
 
-TARGET = 50.0
+TARGET = 12.0
+_MOST_FOR_SLOW_PEERS = 1_000_000  # points
 _ROUNDING = 1e-5  # of the radius: the check computes in float64, the samplers may not
 _SIZE_TOLERANCE = 0.25  # valid samples differ in size with the order of their visits
 
@@ -23,7 +25,7 @@ def _sample(workload: Workload) -> Call:
 def _expect_valid(who: str, cloud: NDArray[Any], sample: NDArray[Any], radius: float) -> None:
     tree = KDTree(sample)
     expect(not tree.query_pairs(radius * (1 - _ROUNDING)), f"{who} has two samples too close")
-    gaps, _ = tree.query(cloud, distance_upper_bound=radius * (1 + _ROUNDING))
+    gaps, _ = tree.query(cloud, distance_upper_bound=radius * (1 + _ROUNDING), workers=-1)
     expect(np.isfinite(gaps).all(), f"{who} leaves a point without a sample near it")
 
 
@@ -38,7 +40,7 @@ def _check(workload: Workload, ours: Any, theirs: list[NDArray[Any]]) -> None:
 
 
 def _peers(workload: Workload, threads: int) -> list[Peer]:
-    """The peer is serial, so it is also tried with the clouds spread over the threads."""
+    """Both are serial. point-cloud-utils is also tried with the clouds spread over the threads."""
 
     def prepare(utils: Any, across: int) -> Call:
         def sample(cloud: NDArray[Any]) -> Any:
@@ -46,15 +48,21 @@ def _peers(workload: Workload, threads: int) -> list[Peer]:
 
         return partial(over_clouds, sample, workload.clouds, across)
 
+    def check_tables(ours: Any, tables: list[Any]) -> None:
+        check(ours, [table["Row"] for table in tables])
+
     check = partial(_check, workload)
-    return [
+    pdal = pdal_peer(workload, {"type": "filters.sample", "radius": workload.spacing}, check_tables)
+    if len(workload.points) > _MOST_FOR_SLOW_PEERS:
+        return [pdal]
+    return [pdal] + [
         Peer("point-cloud-utils", "point_cloud_utils", partial(prepare, across=across), check)
         for across in sorted({1, min(threads, len(workload.clouds))})
     ]
 
 
 def run(bench: Bench) -> None:
-    for scan in bench.workloads():
+    for scan in bench.workloads(*workloads.HEADLINE):
         is_sweep = scan.name == "street"
         for radius in (0.1, 0.3) if is_sweep else (scan.spacing,):
             workload = scan.at(radius)
@@ -64,4 +72,5 @@ def run(bench: Bench) -> None:
         if is_sweep:
             bench.scaling(workload.name, call)
             bench.outlier(workload, _sample)
+    bench.model(_sample)
     bench.growth(_sample, (*hostile.ALL, hostile.PRIORITY_LINE))

@@ -33,6 +33,8 @@ class Case:
     library: str
     load: Callable[[Any, Path], Any]
     unpack: Callable[[Any], Arrays]
+    rival: "Case | None" = None
+    """Another library for the same file."""
 
 
 def from_rows(rows: np.ndarray) -> Arrays:
@@ -51,6 +53,11 @@ def from_las(las: Any) -> Arrays:
 def from_table(table: Any) -> Arrays:
     points = table["points"].combine_chunks().flatten().flatten().to_numpy().reshape(-1, 3)
     return points, {"intensity": table["intensity"].combine_chunks().flatten().to_numpy()}
+
+
+def from_columns(table: Any) -> Arrays:
+    points = np.column_stack([table[axis].to_numpy() for axis in AXES])
+    return points, {"intensity": table["intensity"].to_numpy()}
 
 
 def load_ply(ply: Any, path: Path) -> np.ndarray:
@@ -81,8 +88,14 @@ def cases() -> Iterator[Case]:
     for file in ("a.las", "a.laz"):
         yield Case(file, survey, "laspy", lambda laspy, p: laspy.read(p), from_las)
     yield Case("a.parquet", sweep, "pyarrow.parquet", lambda pq, p: pq.read_table(p), from_table)
+    arrow = Case("a.csv", table, "pyarrow.csv", lambda csv, p: csv.read_csv(p), from_columns)
     yield Case(
-        "a.csv", table, "numpy", lambda n, p: n.loadtxt(p, delimiter=",", skiprows=1), from_rows
+        "a.csv",
+        table,
+        "numpy",
+        lambda n, p: n.loadtxt(p, delimiter=",", skiprows=1),
+        from_rows,
+        arrow,
     )
 
 
@@ -92,16 +105,15 @@ def usable(arrays: Arrays) -> Arrays:
     return points, {name: np.ascontiguousarray(values) for name, values in arrays[1].items()}
 
 
-def compare(bench: Bench, case: Case, path: Path) -> None:
-    def ours() -> raggedpc.RaggedPointCloud:
-        return raggedpc.read(path)
+def peers(case: Case, path: Path) -> tuple[Peer, Peer]:
+    """The whole job, and the bare call."""
 
     def check(pc: raggedpc.RaggedPointCloud, arrays: Arrays) -> None:
         expect(np.array_equal(pc.points, arrays[0]), "the points differ")
         same = (np.array_equal(pc.attributes[name], values) for name, values in arrays[1].items())
         expect(all(same), "an attribute differs")
 
-    name, label = case.library.partition(".")[0], case.file.removeprefix("a")
+    name = case.library.partition(".")[0]
     whole = Peer(
         name, case.library, lambda m: lambda: usable(case.unpack(case.load(m, path))), check
     )
@@ -111,8 +123,17 @@ def compare(bench: Bench, case: Case, path: Path) -> None:
         lambda module: lambda: case.load(module, path),
         lambda pc, loaded: check(pc, case.unpack(loaded)),
     )
-    bench.compare(label, ours, [whole], target=1 / MOST_TIME, floor=1 / MOST_TIME)
-    bench.named("read, bare call").compare(label, ours, [bare], floor=None)
+    return whole, bare
+
+
+def compare(bench: Bench, case: Case, path: Path) -> None:
+    def ours() -> raggedpc.RaggedPointCloud:
+        return raggedpc.read(path)
+
+    whole, bare = zip(*(peers(each, path) for each in (case, case.rival) if each), strict=True)
+    label = case.file.removeprefix("a")
+    bench.compare(label, ours, whole, target=1 / MOST_TIME, floor=1 / MOST_TIME)
+    bench.named("read, bare call").compare(label, ours, bare, floor=None)
 
 
 def compare_epoch(bench: Bench, path: Path, clouds: int) -> None:

@@ -15,7 +15,7 @@ from raggedpc._backends.protocol.knn import Knn
 from raggedpc._backends.protocol.local_geometry import LocalShapes
 from raggedpc._backends.protocol.padding import Padding
 from raggedpc._backends.protocol.plane_votes import PlaneVotes
-from raggedpc._backends.protocol.poisson_sample import FusedPoissonSample, PoissonSample
+from raggedpc._backends.protocol.poisson_sample import PoissonSample
 from raggedpc._backends.protocol.radius_search import FirstWithin, RadiusSearch
 from raggedpc._backends.protocol.raster import Raster
 from raggedpc._backends.protocol.reduce_rows import ReduceRows
@@ -55,7 +55,7 @@ class OnCpu(NamedTuple):
 class OnGpu(NamedTuple):
     boxes: FusedBoxSearch
     farthest_point_sample: FusedFarthestPointSample
-    poisson_sample: FusedPoissonSample
+    poisson_sample: PoissonSample
     voxelize: FusedVoxelize
     wide_search: FusedWideSearch
 

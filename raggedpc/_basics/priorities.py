@@ -8,7 +8,7 @@ from raggedpc._basics.devices import Array, namespace, on_own_device
 from raggedpc._basics.row_splits import counts_from_splits, spread
 from raggedpc._basics.validation import as_integer
 
-_GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 _SIGN_BIT = np.uint64(1 << 63)
 
 
@@ -23,9 +23,14 @@ def as_seed(seed: Any) -> int:
 def default_priorities(positions: Array, seed: int) -> Array:
     """The uint64 priority of the points at these positions within their clouds."""
     state = positions.astype(np.uint64)
-    state *= _GOLDEN_GAMMA
-    state += (_mix(np.array([seed], np.uint64)) + _GOLDEN_GAMMA)[0]
+    state *= GOLDEN_GAMMA
+    state += first_state(seed)
     return _mix(state)
+
+
+def first_state(seed: int) -> np.uint64:
+    """What is mixed into the priority of a cloud's first point."""
+    return np.uint64((_mix(np.array([seed], np.uint64)) + GOLDEN_GAMMA)[0])
 
 
 def order_by_priority(row_splits: Array, seed: int) -> Array:

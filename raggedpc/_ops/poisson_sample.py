@@ -6,20 +6,18 @@ import numpy as np
 
 from raggedpc._backends import implementation
 from raggedpc._backends.cells import cell_sizes
-from raggedpc._backends.protocol.poisson_sample import FusedPoissonSample, PoissonSample
+from raggedpc._backends.protocol.poisson_sample import PoissonSample
 from raggedpc._basics.devices import (
     CPU,
     Array,
     ArrayLike,
     as_array,
     is_array,
-    is_cuda,
     namespace,
     on_own_device,
 )
 from raggedpc._basics.masks import any_true
-from raggedpc._basics.priorities import as_seed, default_priorities, sortable_bits
-from raggedpc._basics.row_splits import positions_in_rows
+from raggedpc._basics.priorities import as_seed, sortable_bits
 from raggedpc._basics.validation import (
     as_flag,
     as_one_or_each,
@@ -55,14 +53,8 @@ def poisson_rows(
     tiny = np.finfo(values.dtype).tiny
     limits = namespace(radii).maximum(score_limits(radii, values.dtype), tiny)
     sizes = cell_sizes(radii, values.dtype)
-    if is_cuda(values):
-        fused: FusedPoissonSample = implementation("poisson_sample", values)
-        rows = fused.kept_rows(values, row_splits, limits, sizes, priorities, seed)
-    else:
-        if priorities is None:
-            priorities = default_priorities(positions_in_rows(row_splits, len(values)), seed)
-        backend: PoissonSample = implementation("poisson_sample", values)
-        rows = np.flatnonzero(backend.keep_mask(values, row_splits, limits, sizes, priorities))
+    backend: PoissonSample = implementation("poisson_sample", values)
+    rows = backend.kept_rows(values, row_splits, limits, sizes, priorities, seed)
     return RaggedArray._trusted(rows, xp.searchsorted(rows, row_splits))
 
 

@@ -70,7 +70,10 @@ class Lattice:
         keys = backend.voxel_keys(points.values, points.row_splits, self.origins, self.sizes)
         if keys is None:
             raise self._overflow(points)
-        return VoxelGroups(group_keys(keys, points.row_splits), may_overflow=True)
+        # Coordinates fit int64, which bounds the points and centres. Under 2**31 are added up.
+        reach = float(abs(self.origins).max(initial=0)) + 2.0**64 * float(self.sizes.max(initial=0))
+        may_overflow = reach * 2.0**32 > float(np.finfo(points.values.dtype).max)
+        return VoxelGroups(group_keys(keys, points.row_splits), may_overflow)
 
     def coords_in_grid(self, points: RaggedArray, shape: tuple[int, ...]) -> tuple[Array, Array]:
         """The rows whose voxels are from 0 to `shape - 1`, and those voxels as (3, rows) int64."""

@@ -51,6 +51,10 @@ def rare_results():
         for batch in (pc, RaggedPointCloud(points[:9], [0, 0, 1, 3, 9])):
             voxels = batch.voxelize(1 / np.array(shape), shape=shape, max_voxels=cap)
             yield voxels.gather(batch.points).to_padded(0)
+    # Enough to be cut into parts, even on one thread.
+    shared = RaggedPointCloud(np.random.default_rng(2).random((270_000, 3), np.float32))
+    yield shared.poisson_sample(0.05)
+    yield shared.voxelize(0.05)
     far = RaggedPointCloud(np.r_[points, np.float32([[1e15, -1e15, 1e15]])])
     yield far.voxelize(0.01)
     yield far.poisson_sample(0.05)

@@ -3,14 +3,20 @@
 An entry is one uint64 word: up to 32 bits of its key above 32 bits of index. A segment whose keys
 span more is cut by its leading bits, and each piece is then measured and sorted anew. So a far
 outlier costs one more pass, and no input costs more than a pass for each digit of its keys.
+
+Threads share a long row by ranges of its first key.
 """
+
+import functools
+from collections.abc import Callable
 
 import numpy as np
 
-from raggedpc._backends.groups import groups_from_starts
+from raggedpc._backends.numba.index import parts
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly, subroutine
 from raggedpc._backends.numba.runtime.interrupts import allow_interrupt
-from raggedpc._backends.numba.runtime.threads import for_row_spans
+from raggedpc._backends.numba.runtime.positions import positions_of
+from raggedpc._backends.numba.runtime.threads import for_each, threads_for
 from raggedpc._backends.numba.simd import leading_zeros
 from raggedpc._backends.numba.sorting.by_counting import sort_by_digit
 from raggedpc._backends.numba.sorting.by_insertion import MAX_INSERTION, sort_by_insertion
@@ -24,19 +30,68 @@ _INDEX_MASK = np.uint64(2**_INDEX_BITS - 1)
 _MAX_DIGIT_BITS = 12
 # What starts at a position: nothing (0), a group, or a segment that may hold several groups.
 _GROUP, _SEGMENT = 1, 2
+_LARGEST_PART = 1 << 17
+_SAMPLES_PER_PART = 256
+# A table with this many steps of the first key gives an entry's part.
+_STEPS = 1024
 
 
 def group_keys(keys: Array, row_splits: Array) -> Groups:
-    total = keys.shape[1]
-    words, spare = np.arange(total, dtype=np.uint64), np.empty(total, np.uint64)
-    starts = np.empty(total + 1, np.uint8)
+    keys, total = readonly(keys), keys.shape[1]
+    order, starts = np.empty(total, np.int64), np.empty(total + 1, np.uint8)
 
-    def group_rows(first: int, last: int) -> None:
-        splits, counters = row_splits[first : last + 1], np.empty(2**_MAX_DIGIT_BITS, np.uint32)
-        _group_rows(readonly(keys), readonly(splits), words, spare, starts, counters)
+    def sort(splits: Array) -> None:
+        own, counters = slice(splits[0], splits[-1]), np.empty(2**_MAX_DIGIT_BITS, np.uint32)
+        words = order[own].view(np.uint64)
+        _group_rows(keys, splits - splits[0], words, np.empty_like(words), starts[own], counters)
 
-    for_row_spans(group_rows, row_splits, total)
-    return groups_from_starts(words.view(np.int64), starts.view(np.bool_), row_splits)
+    def sort_rows(splits: Array) -> None:
+        order[splits[0] : splits[-1]] = np.arange(splits[0], splits[-1], dtype=np.int32)
+        sort(splits)
+
+    def sort_part(row: parts.Parts, part: int) -> None:
+        start, stop = row.span_of(part)
+        np.concatenate(row.pieces(part), out=order[start:stop])
+        sort(np.array([start, stop], np.int64))
+
+    threads, long_rows = threads_for(total), []
+    jobs: list[Callable[[], None]] = []
+    size = parts.share_size(total, threads, _LARGEST_PART)
+    for first, stop, pieces in parts.cut_batch(row_splits, size):
+        if pieces == 1:
+            jobs.append(functools.partial(sort_rows, row_splits[first : stop + 1]))
+        else:
+            long_rows.append(_by_ranges(keys[0], *row_splits[first : stop + 1].tolist(), pieces))
+            jobs += [functools.partial(sort_part, long_rows[-1], part) for part in range(pieces)]
+    parts.deal(long_rows, threads)
+    for_each(lambda job: job(), jobs, threads)
+    starts[total] = _GROUP
+    group_splits = positions_of(starts, _GROUP)
+    return Groups(order, group_splits, group_splits.searchsorted(row_splits))
+
+
+def _by_ranges(key: Array, start: int, stop: int, count: int) -> parts.Parts:
+    """Parts of about equal size, each with higher keys than the one before."""
+    sample = key[start:stop].take(parts.sample_positions(stop - start, count * _SAMPLES_PER_PART))
+    sample.sort()
+    limits = sample[_SAMPLES_PER_PART::_SAMPLES_PER_PART].tolist()
+    # Only keys from the first limit to the last need telling apart, so outliers cost no steps.
+    shift = ((limits[-1] - limits[0]) // _STEPS).bit_length()
+    low, high = max(limits[0] - (1 << shift), -(2**63)), limits[-1]
+    steps = np.array([limit - low >> shift for limit in limits])
+    table = steps.searchsorted(np.arange(steps[-1] + 1), side="right").astype(np.int32)
+
+    def label(first: int, last: int, out: Array) -> None:
+        _look_up_parts(key[first:last], low, high, shift, table, out)
+
+    return parts.Parts(parts.even_spans(start, stop, count), count, label)
+
+
+@kernel
+def _look_up_parts(key: Array, low: int, high: int, shift: int, table: Array, out: Array) -> None:
+    for at in range(len(key)):
+        offset = np.uint64(min(max(key[at], low), high)) - np.uint64(low)
+        out[at] = table[offset >> np.uint64(shift)]
 
 
 @kernel

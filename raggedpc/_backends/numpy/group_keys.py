@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from raggedpc._backends.groups import groups_from_starts
 from raggedpc._backends.protocol.group_keys import Groups
 from raggedpc._basics.devices import Array
 from raggedpc._basics.row_splits import row_ids
@@ -14,4 +13,6 @@ def group_keys(keys: Array, row_splits: Array) -> Groups:
     ordered = keys.take(order, axis=1)
     starts = np.zeros(total + 1, np.bool_)
     starts[1:total] = (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)
-    return groups_from_starts(order, starts, row_splits)
+    starts[row_splits] = True
+    group_splits = np.flatnonzero(starts)
+    return Groups(order, group_splits, np.searchsorted(group_splits, row_splits))

@@ -8,15 +8,23 @@ from raggedpc._backends.numpy.grid import PAIRS_AT_ONCE, Grid
 from raggedpc._backends.numpy.scores import score
 from raggedpc._basics.devices import Array
 from raggedpc._basics.patience import give_up_if_late
-from raggedpc._basics.row_splits import row_ids, take
+from raggedpc._basics.priorities import default_priorities
+from raggedpc._basics.row_splits import positions_in_rows, row_ids, take
 
 # A round that decides less than this share of the undecided points no longer pays.
 _LEAST_PROGRESS = 1 / 32
 
 
-def keep_mask(
-    points: Array, row_splits: Array, limits: Array, sizes: Array, priorities: Array
+def kept_rows(
+    points: Array,
+    row_splits: Array,
+    limits: Array,
+    sizes: Array,
+    priorities: Array | None,
+    seed: int,
 ) -> Array:
+    if priorities is None:
+        priorities = default_priorities(positions_in_rows(row_splits, len(points)), seed)
     clouds = row_ids(row_splits, len(points))
     ranks = np.empty(len(points), np.int64)  # 0 is visited first
     ranks[np.argsort(~priorities, kind="stable")] = np.arange(len(points))
@@ -35,7 +43,7 @@ def keep_mask(
                     kept[undecided[point]] = True
                     left.strike_around(np.array([point]))
         undecided = undecided[~left.struck]
-    return kept
+    return np.flatnonzero(kept)
 
 
 class _Undecided:

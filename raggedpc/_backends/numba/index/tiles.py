@@ -1,14 +1,14 @@
 """Cutting a batch into tiles: jobs for threads, each small enough to stay in a cache."""
 
-import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from raggedpc._backends.numba.index.parts import cut_batch, sample_positions
 from raggedpc._backends.numba.index.point_lists import gather_near, new_lists
 from raggedpc._backends.numba.index.scores import LINF
 from raggedpc._backends.numba.runtime import threads
-from raggedpc._backends.numba.runtime.compiling import readonly
+from raggedpc._backends.numba.runtime.compiling import kernel, readonly
 from raggedpc._basics.devices import Array
 from raggedpc._basics.row_splits import counts_from_splits
 
@@ -18,7 +18,9 @@ STEPS_PER_POINT = 8
 _TILES_PER_THREAD = 2
 _MIN_TILES = 8
 _SAMPLES_PER_TILE = 32
-_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples fall in step with no scanner's rows
+# A point near a cut costs about as much as this many on the wrong side of it.
+_CROWDING_COST = 4
+_BLOCK = 512  # points that stay in an L1 cache
 _EVERYWHERE = np.array([[-np.inf] * 3, [np.inf] * 3])
 
 
@@ -34,26 +36,88 @@ class Tile(NamedTuple):
     """About how many points it has."""
 
 
-def plan_tiles(points: Array, row_splits: Array, workers: int, cut: bool = True) -> list[Tile]:
-    """Tiles of about equal size, the densest first. Without `cut`, all clouds stay whole."""
-    everywhere = _EVERYWHERE.astype(points.dtype)
+class _Node(NamedTuple):
+    box: Array
+    side: Any
+    """The longest of its part of the sample."""
+    depth: int
+    children: tuple[int, int]
+    """Below `value` on `axis`, and from there on. A leaf has itself."""
+    axis: int = 0
+    value: Any = 0
+
+
+class Cuts:
+    """A tree that cuts space into boxes with about equal shares of some points."""
+
+    def __init__(self, sample: Array, pieces: int, clearance: float = 0.0) -> None:
+        """A cut moves aside where many points are within `clearance` of it."""
+        self._nodes: list[_Node] = []
+        self._clearance = clearance
+        with np.errstate(all="ignore"):
+            self._cut(sample.T.copy(), everywhere(sample.dtype), pieces, 0)
+        self.boxes, sides, depths, children, axes, values = zip(*self._nodes, strict=True)
+        leaves = [node for node, pair in enumerate(children) if node in pair]
+        self.leaves = sorted(leaves, key=sides.__getitem__)
+        """The densest first."""
+        forks = np.array(axes, np.uint32), np.array(values, sample.dtype), np.int32(children)
+        self._forks = max(depths), *forks
+
+    def find_leaves(self, points: Array, out: Array) -> None:
+        _find_leaves(readonly(points), *self._forks, out)
+
+    def _cut(self, sample: Array, box: Array, pieces: int, depth: int) -> int:
+        """Add the node of a (3, n) sample, and those below it. Returns its number."""
+        sides = sample.max(axis=1) - sample.min(axis=1)
+        axis, node = sides.argmax(), len(self._nodes)
+        self._nodes.append(_Node(box, sides[axis], depth, (node, node)))
+        if pieces == 1 or not sides[axis] > 0:
+            return node
+        sample = sample.take(sample[axis].argsort(), axis=1)
+        values, rank = sample[axis], sample.shape[1] * (pieces // 2) // pieces
+        lower = pieces // 2
+        if self._clearance:
+            rank = _clear_of_crowds(values, rank, self._clearance)
+            lower = min(max(round(pieces * rank / len(values)), 1), pieces - 1)
+        # Equal values stay together, and each side gets at least one.
+        cut = values.searchsorted(values[rank])
+        cut = cut or values.searchsorted(values[0], side="right")
+        left, right = box.copy(), box.copy()
+        left[1, axis], right[0, axis] = np.nextafter(values[cut], values[0]), values[cut]
+        children = (
+            self._cut(sample[:, :cut], left, lower, depth + 1),
+            self._cut(sample[:, cut:], right, pieces - lower, depth + 1),
+        )
+        self._nodes[node] = _Node(box, sides[axis], depth, children, axis, values[cut])
+        return node
+
+
+def _clear_of_crowds(values: Array, rank: int, clearance: float) -> int:
+    """The best rank near this one at which to cut the sorted values."""
+    # Not at the very ends, which would make the tree deep.
+    ranks = np.arange(len(values) // 5, len(values) * 4 // 5 + 1, len(values) // 128 + 1)
+    cuts = values[ranks]
+    near = values.searchsorted(cuts + clearance) - values.searchsorted(cuts - clearance)
+    return int(ranks[(abs(ranks - rank) + _CROWDING_COST * near).argmin()])
+
+
+def everywhere(dtype: np.dtype[Any]) -> Array:
+    return _EVERYWHERE.astype(dtype)
+
+
+def plan_tiles(points: Array, row_splits: Array, workers: int) -> list[Tile]:
+    """Tiles of about equal size, the densest first."""
     smallest = -(-threads.MIN_WORK_PER_THREAD // STEPS_PER_POINT)
     size = max(len(points) // max(_MIN_TILES, _TILES_PER_THREAD * workers), smallest)
-    clouds = len(row_splits) - 1
-    if len(points) < 2 * size:
-        return [Tile(0, clouds, everywhere, False, len(points))]
-    counts = counts_from_splits(row_splits)
-    large = np.flatnonzero(counts >= 2 * size).tolist() if cut else []
-    shares = np.searchsorted(row_splits, np.arange(size, len(points), size)).tolist()
-    cuts = sorted({0, clouds, *shares, *large, *(cloud + 1 for cloud in large)})
-    tiles = []
-    for first, stop in itertools.pairwise(cuts):
+    tiles, whole = [], everywhere(points.dtype)
+    for first, stop, pieces in cut_batch(row_splits, size):
         own = points[row_splits[first] : row_splits[stop]]
-        if first in large:
-            boxes = _cut_cloud(own, everywhere, len(own) // size)
-            tiles += [Tile(first, stop, box, True, len(own) // len(boxes)) for box in boxes]
-        else:
-            tiles.append(Tile(first, stop, everywhere, False, len(own)))
+        if pieces == 1:
+            tiles.append(Tile(first, stop, whole, False, len(own)))
+            continue
+        cuts = Cuts(own.take(sample_positions(len(own), pieces * _SAMPLES_PER_TILE), 0), pieces)
+        share = len(own) // len(cuts.leaves)
+        tiles += [Tile(first, stop, cuts.boxes[leaf], True, share) for leaf in cuts.leaves]
     return tiles
 
 
@@ -75,26 +139,15 @@ def rows_in(part: Tile, points: Array, row_splits: Array) -> Array:
     return lists.rows[: gather_near(readonly(points), start, stop, part.box, LINF, 0.0, lists)]
 
 
-def _cut_cloud(cloud: Array, box: Array, pieces: int) -> list[Array]:
-    """Boxes that hold about equal shares of a sample."""
-    picks = np.arange(pieces * _SAMPLES_PER_TILE) * _GOLDEN_RATIO % 1 * len(cloud)
-    sample = cloud.take(picks.astype(np.int64), axis=0).T.copy()
-    with np.errstate(over="ignore", under="ignore"):
-        measured = _cut_box(sample, box, pieces)
-    return [box for _, box in sorted(measured, key=lambda entry: entry[0])]
-
-
-def _cut_box(sample: Array, box: Array, pieces: int) -> list[tuple[Any, Array]]:
-    """Each box with the longest side of its part of the (3, n) sample."""
-    sides = sample.max(axis=1) - sample.min(axis=1)
-    axis = sides.argmax()
-    if pieces == 1 or sides[axis] == 0:
-        return [(sides[axis], box)]
-    sample = sample.take(sample[axis].argsort(), axis=1)
-    values, lower = sample[axis], pieces // 2
-    # Equal values stay together, and each side gets at least one.
-    cut = values.searchsorted(values[len(values) * lower // pieces])
-    cut = cut or values.searchsorted(values[0], side="right")
-    left, right = box.copy(), box.copy()
-    left[1, axis], right[0, axis] = np.nextafter(values[cut], values[0]), values[cut]
-    return _cut_box(sample[:, :cut], left, lower) + _cut_box(sample[:, cut:], right, pieces - lower)
+@kernel
+def _find_leaves(
+    points: Array, depth: int, axes: Array, values: Array, children: Array, nodes: Array
+) -> None:
+    for at in range(len(nodes)):
+        nodes[at] = 0
+    for first in range(0, len(nodes), _BLOCK):
+        some, own = points[first : first + _BLOCK], nodes[first : first + _BLOCK]
+        for _ in range(depth):  # level by level, so that no step waits for the one before
+            for at in range(len(own)):
+                node = np.uint32(own[at])
+                own[at] = children[node, np.uint32(some[at, axes[node]] >= values[node])]

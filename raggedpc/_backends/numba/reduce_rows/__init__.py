@@ -28,7 +28,7 @@ def reduce_rows(
         if len(skipped):
             long_rows.append(first + skipped)
 
-    for_row_spans(fold, row_splits, (int(row_splits[-1]) + len(out)) * out.shape[1])
+    for_row_spans(fold, row_splits, (int(row_splits[-1]) + len(out)) * out.shape[1], is_even=True)
     if long_rows:
         long = np.concatenate(long_rows)
         totals = _reduce_long(values, indices, starts[long], stops[long], how)

@@ -12,8 +12,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-import numpy as np
-
 from raggedpc._basics.devices import Array
 from raggedpc._basics.settings import get_num_threads
 
@@ -21,6 +19,8 @@ from raggedpc._basics.settings import get_num_threads
 MIN_WORK_PER_THREAD = 32_768
 # More spans than threads even out spans of unequal cost.
 _SPANS_PER_THREAD = 4
+# Starting a span in Python costs a few percent of this.
+_LEAST_EVEN_WORK = 1 << 19
 # About a tenth of a second. Ctrl-C takes effect between spans.
 _MAX_WORK_PER_SPAN = 1 << 25
 # The pool starts threads only as they are needed.
@@ -99,15 +99,22 @@ def for_spans(task: Callable[[int, int], Any], count: int, work: int) -> None:
     _run_spans(task, [count * span // spans for span in range(spans + 1)], threads)
 
 
-def for_row_spans(task: Callable[[int, int], Any], row_splits: Array, work: int) -> None:
-    """As `for_spans`, over rows, with about as many values in each span."""
+def for_row_spans(
+    task: Callable[[int, int], Any], row_splits: Array, work: int, *, is_even: bool = False
+) -> None:
+    """As `for_spans`, over rows, with about as many values in each span.
+
+    `is_even` says that all values cost the same, so that small work needs one span for a thread.
+    """
     rows = len(row_splits) - 1
     threads, spans = _plan_spans(rows, work)
+    if is_even:
+        spans = min(spans, threads * (work // (threads * _LEAST_EVEN_WORK) + 1))
     if spans == 1:
         task(0, rows)
         return
-    shares = np.linspace(0, row_splits[-1], spans + 1)[1:-1].astype(np.int64)
-    _run_spans(task, [0, *np.searchsorted(row_splits, shares).tolist(), rows], threads)
+    shares = [int(row_splits[-1]) * span // spans for span in range(1, spans)]
+    _run_spans(task, [0, *row_splits.searchsorted(shares).tolist(), rows], threads)
 
 
 def _plan_spans(count: int, work: int) -> tuple[int, int]:

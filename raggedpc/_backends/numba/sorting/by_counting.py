@@ -27,7 +27,7 @@ def sort_by_digit(source: Array, target: Array, counters: Array, shift: int) -> 
 
 @helper
 def sort_into_buckets(num_buckets: int, slots: Array, splits: Array) -> None:
-    """Turn each point's bucket, in `slots`, into its slot in bucket order."""
+    """Turn each point's bucket, in `slots`, into its slot in bucket order. It is stable."""
     for bucket in range(num_buckets + 1):
         splits[bucket] = 0
     for point in range(len(slots)):
@@ -36,7 +36,8 @@ def sort_into_buckets(num_buckets: int, slots: Array, splits: Array) -> None:
     for bucket in range(num_buckets + 1):
         total += splits[bucket]
         splits[bucket] = total
-    for point in range(len(slots)):
+    for step in range(len(slots)):
+        point = np.uint64(len(slots) - 1 - step)
         own = np.uint32(slots[point])
         splits[own] -= 1
         slots[point] = splits[own]

@@ -5,8 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from raggedpc._backends.numba import simd
+from raggedpc._backends.numba.index import parts
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly
-from raggedpc._backends.numba.runtime.threads import for_spans
+from raggedpc._backends.numba.runtime.threads import for_each, for_spans, threads_for
 from raggedpc._backends.voxel_rule import INT64_END
 from raggedpc._basics.devices import Array
 
@@ -16,6 +18,9 @@ FIRST_NUMBER = 2.0**52
 # The bulk of an axis is the range of this many of its coordinates, less a share at either end.
 _SAMPLE_SIZE = 1024
 _SHARE_LEFT_OUT = 1 / 400
+_LARGEST_SPAN = 1 << 20
+# Finding the corners takes about one simple step for this many points.
+_CORNER_POINTS = 4
 
 Triple = tuple[float, float, float]
 
@@ -29,13 +34,44 @@ def voxel_coords(points: Array, row_splits: Array, origins: Array, sizes: Array)
 def voxel_keys(points: Array, row_splits: Array, origins: Array, sizes: Array) -> Array | None:
     inputs = tuple(map(readonly, (points.reshape(-1), row_splits, origins, sizes)))
     numbers = np.empty(len(points), np.float64)
-
-    def number(first: int, last: int) -> bool:
-        return bool(_number_voxels(*inputs, numbers, first, last))
-
-    if _all_spans(number, len(sizes), len(points)) or _number_without_gaps(inputs, numbers):
+    is_done = _number_in_bounds(*map(readonly, (points, row_splits, origins, sizes)), numbers)
+    if is_done or _number_without_gaps(inputs, numbers):
         return numbers.view(np.int64)[None]
     return voxel_coords(points, row_splits, origins, sizes)
+
+
+def _number_in_bounds(
+    points: Array, row_splits: Array, origins: Array, sizes: Array, numbers: Array
+) -> bool:
+    threads, outcomes, jobs = threads_for(len(points)), [], []
+    size = parts.share_size(len(points), threads, _LARGEST_SPAN)
+    for first, stop, pieces in parts.cut_batch(row_splits, size):
+        if pieces == 1:
+            jobs.append((first, row_splits[first : stop + 1], np.empty((0, 3), points.dtype)))
+            continue
+        spans = parts.even_spans(*row_splits[first : stop + 1].tolist(), pieces)
+        corners = _corners_of(points, spans)
+        jobs += [(first, readonly(np.array(span, np.int64)), corners) for span in spans]
+
+    def number(job: tuple[int, Array, Array]) -> None:
+        first, splits, corners = job
+        inputs = points.reshape(-1), splits, origins[first:], sizes[first:], readonly(corners)
+        outcomes.append(_number_voxels(points, *inputs, numbers))
+
+    for_each(number, jobs, threads)
+    return all(outcomes)
+
+
+def _corners_of(points: Array, spans: list[tuple[int, int]]) -> Array:
+    """Two for each span, as points."""
+    corners = np.empty((len(spans), 2, 3), points.dtype)
+
+    def find(span: int) -> None:
+        corners[span] = _bounds(points[slice(*spans[span])])
+
+    threads = threads_for((spans[-1][1] - spans[0][0]) // _CORNER_POINTS)
+    for_each(find, range(len(spans)), threads)
+    return corners.reshape(-1, 3)
 
 
 def _fill_axis(inputs: tuple[Array, ...], axis: int, coords: Array) -> bool:
@@ -120,30 +156,32 @@ def _fill_coords(
 
 @kernel
 def _number_voxels(
+    points: Array,
     flat: Array,
-    row_splits: Array,
+    splits: Array,
     origins: Array,
     sizes: Array,
+    corners: Array,
     numbers: Array,
-    first: int,
-    last: int,
 ) -> bool:
-    """Owns whole clouds, and numbers the voxels of each one's bounding box in (x, y, z) order.
+    """Owns the points of `splits`, and numbers the voxels of each cloud's box in (x, y, z) order.
 
-    False if a box has too many for that to be exact.
+    For a part of a cloud, `corners` span that box. False if it has too many voxels to be exact.
+    The points come `flat` too, since LLVM makes vectors only of loops whose stride it knows.
     """
-    for cloud in range(first, last):
-        begin, end = row_splits[cloud], row_splits[cloud + 1]
+    for cloud in range(len(splits) - 1):
+        begin, end = splits[cloud], splits[cloud + 1]
         if begin == end:
             continue
         values, out = flat[3 * begin : 3 * end], numbers[begin:end]
         origin, size = triple(origins[cloud], 0), triple(sizes[cloud], 0)
-        lowest, highest = _bounds(values)
+        lowest, highest = _bounds(corners if len(corners) else points[begin:end])
         low, high = coords_of(lowest, origin, size), coords_of(highest, origin, size)
         nx, ny, nz = high[0] - low[0] + 1, high[1] - low[1] + 1, high[2] - low[2] + 1
         if not (_fits(min(low), max(high)) and nx * ny * nz < FIRST_NUMBER):
             return False
-        _number_in_box(values, origin, size, low, ny, nz, FIRST_NUMBER, out)
+        if not _number_in_box(values, origin, size, low, ny, nz, FIRST_NUMBER, out):
+            return False
     return True
 
 
@@ -163,8 +201,8 @@ def _mark_far(
         origin, size = triple(origins[cloud], 0), triple(sizes[cloud], 0)
         for at in range(len(out)):
             x, y, z = coords_of(triple(values, at), origin, size)
-            is_below = (x < low[0]) | (y < low[1]) | (z < low[2])
-            out[at] = is_below | (x > high[0]) | (y > high[1]) | (z > high[2])
+            is_above = (x >= low[0]) & (y >= low[1]) & (z >= low[2])  # which NaN is not
+            out[at] = not (is_above & (x <= high[0]) & (y <= high[1]) & (z <= high[2]))
 
 
 @kernel
@@ -197,11 +235,15 @@ def _number_in_box(
     nz: float,
     first: float,
     numbers: Array,
-) -> None:
-    """The voxel `low` gets the number `first`."""
+) -> bool:
+    """The voxel `low` gets the number `first`. False if a point is NaN."""
+    is_sound = True
     for at in range(len(numbers)):
         x, y, z = coords_of(triple(flat, at), origin, size)
-        numbers[at] = ((x - low[0]) * ny + (y - low[1])) * nz + (z - low[2]) + first
+        number = ((x - low[0]) * ny + (y - low[1])) * nz + (z - low[2]) + first
+        numbers[at] = number
+        is_sound &= number == number
+    return is_sound
 
 
 @helper
@@ -209,14 +251,25 @@ def triple(flat: Array, at: int) -> Triple:
     return flat[3 * at], flat[3 * at + 1], flat[3 * at + 2]
 
 
-@helper
-def _bounds(flat: Array) -> tuple[Triple, Triple]:
-    low = high = triple(flat, 0)
-    for at in range(len(flat) // 3):
-        x, y, z = triple(flat, at)
-        low = min(low[0], x), min(low[1], y), min(low[2], z)
-        high = max(high[0], x), max(high[1], y), max(high[2], z)
-    return low, high
+@kernel
+def _bounds(points: Array) -> tuple[Triple, Triple]:
+    x, y, z = points[0, 0], points[0, 1], points[0, 2]
+    low = high = simd.splat(x), simd.splat(y), simd.splat(z)
+    row = 0
+    while row < len(points):
+        if row + simd.LANES <= len(points):
+            xs, ys, zs = simd.load_xyz(points, row)
+            row += simd.LANES
+        else:
+            x, y, z = points[row, 0], points[row, 1], points[row, 2]
+            xs, ys, zs = simd.splat(x), simd.splat(y), simd.splat(z)
+            row += 1
+        low = simd.minimum(xs, low[0]), simd.minimum(ys, low[1]), simd.minimum(zs, low[2])
+        high = simd.maximum(xs, high[0]), simd.maximum(ys, high[1]), simd.maximum(zs, high[2])
+    return (
+        (simd.lowest_lane(low[0]), simd.lowest_lane(low[1]), simd.lowest_lane(low[2])),
+        (simd.highest_lane(high[0]), simd.highest_lane(high[1]), simd.highest_lane(high[2])),
+    )
 
 
 @helper
