@@ -2,12 +2,14 @@
 
 import importlib
 import pkgutil
+from unittest import mock
 
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 
 import raggedpc._backends.numba
 from raggedpc import RaggedPointCloud
+from raggedpc._backends.numba.index.kdtree import ordering
 from raggedpc._backends.numba.simd import LANES
 
 RNG = np.random.default_rng(0)
@@ -38,6 +40,9 @@ def rare_results():
     yield pc.count_neighbors(np.resize([1e-3, 0.05, 1e30], len(points)))
     yield pc.knn(300, queries=points[:9], max_distance=0.3)
     yield pc.knn(128, exclude_self=True)
+    with mock.patch.multiple(ordering, _LEAST_SHARED=64, _THREADS_PER_SHARED_CUT=1):
+        after_shared_cuts = pc.knn(1, queries=points[::2])
+    yield after_shared_cuts
     yield pc.radius_search(0.2, max_neighbors=200, keep="first", return_distances=True)
     wide = raggedpc.RaggedArray.from_list([points[:3, [0, 1, 2, 0]], points[:, [0, 1, 2, 0]]])
     yield raggedpc.knn(wide, 3)

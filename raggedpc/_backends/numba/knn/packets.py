@@ -321,17 +321,18 @@ def _finish(task: Task, place: int, width: int, packet: _Packet, output: Output)
         elif size:
             first = output.row_splits[row]
             if len(output.narrow_indices):
-                _write(packet.scratch, lane, output.scores, output.narrow_indices, first, size)
+                _write(packet, lane, output.scores, output.narrow_indices, first, size)
             else:
-                _write(packet.scratch, lane, output.scores, output.wide_indices, first, size)
+                _write(packet, lane, output.scores, output.wide_indices, first, size)
 
 
 @helper
 def _write(
-    scratch: _Scratch, lane: int, scores: Array, indices: Array, first: int, size: int
+    packet: _Packet, lane: int, scores: Array, indices: Array, first: int, size: int
 ) -> None:
     """Write a lane's row in the order of its keys, and mend what their lost bits hide."""
     start, last, highest = uint64(first), uint64(first + size - 1), np.float32(-1)
+    scratch = packet.scratch
     keys, own_scores = scratch.lowest[lane:], scratch.reals[uint64(_SCORES) + lane :]
     for rank in range(uint64(size)):
         slot = keys[rank * uint64(LANES)] & _SLOT_MASK
@@ -340,15 +341,26 @@ def _write(
             scores[start + rank], indices[start + rank], highest = score, index, score
         else:
             _insert(scores, indices, start, start + rank, score, index)
-    last_key = keys[(size - 1) * LANES]
-    if keys[size * LANES] <= last_key | _SLOT_MASK:
-        for number in range(scratch.progress[_WANTED]):
-            tied = _keys_at((scratch.reals, scratch.wanted), number)
-            if simd.bits((tied > last_key) & (tied <= last_key | _SLOT_MASK)) >> int64(lane) & 1:
-                slot = scratch.wanted[number]
-                score, index = own_scores[slot * LANES], scratch.indices[slot]
-                if precedes(score, index, scores[last], indices[last]):
-                    _insert(scores, indices, start, last, score, index)
+    last_key, kept = keys[(size - 1) * LANES], _in_blocks(packet.size)
+    highest_tied = last_key | _SLOT_MASK
+    for later in range(size, kept + 1):
+        if keys[later * LANES] > highest_tied:
+            return
+        last_key = keys[later * LANES]
+        slot = last_key & _SLOT_MASK
+        _improve(scores, indices, start, last, own_scores[slot * LANES], scratch.indices[slot])
+    for number in range(scratch.progress[_WANTED]):  # more keys tie than were kept
+        tied = _keys_at((scratch.reals, scratch.wanted), number)
+        if simd.bits((tied > last_key) & (tied <= highest_tied)) >> int64(lane) & 1:
+            slot = scratch.wanted[number]
+            _improve(scores, indices, start, last, own_scores[slot * LANES], scratch.indices[slot])
+
+
+@helper
+def _improve(scores: Array, indices: Array, start: int, last: int, score: Any, index: int) -> None:
+    """Put a pair in a full row, if it precedes the last one."""
+    if precedes(score, index, scores[last], indices[last]):
+        _insert(scores, indices, start, last, score, index)
 
 
 @helper
