@@ -13,9 +13,9 @@ from collections.abc import Callable
 import numpy as np
 
 from raggedpc._backends.numba.index import parts
+from raggedpc._backends.numba.index.positions import positions_of
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly, subroutine
 from raggedpc._backends.numba.runtime.interrupts import allow_interrupt
-from raggedpc._backends.numba.runtime.positions import positions_of
 from raggedpc._backends.numba.runtime.threads import for_each, threads_for
 from raggedpc._backends.numba.simd import leading_zeros
 from raggedpc._backends.numba.sorting.by_counting import sort_by_digit

@@ -11,9 +11,9 @@ from collections.abc import Callable
 import numpy as np
 
 from raggedpc._backends.numba.index import parts
+from raggedpc._backends.numba.index.positions import positions_of
 from raggedpc._backends.numba.index.tiles import STEPS_PER_POINT, Cuts, everywhere
 from raggedpc._backends.numba.poisson_sample.greedy import IN_DOUBT, KEPT, Task, decide
-from raggedpc._backends.numba.runtime.positions import positions_of
 from raggedpc._backends.numba.runtime.threads import for_each, threads_for
 from raggedpc._basics.devices import Array
 from raggedpc._basics.priorities import first_state
