@@ -5,6 +5,7 @@ import pytest
 
 import raggedpc
 from raggedpc import RaggedPointCloud
+from raggedpc._backends.numba.index import parts
 from raggedpc._ops.group_keys import group_keys
 from tests.backends import activated
 
@@ -53,3 +54,8 @@ def test_a_point_edited_to_nan_has_no_voxel(scene):
     pc.points[4001, 1] = np.nan
     with activated("numba3"), pytest.raises(ValueError, match="row 4001"):
         pc.voxel_downsample(0.03)
+
+
+def test_a_cloud_that_is_most_of_a_batch_is_shared_by_two_threads():
+    size = parts.share_size(1000, threads=2, largest=1000)
+    assert parts.cut_batch(np.array([0, 990, 1000]), size) == [(0, 1, 2), (1, 2, 1)]

@@ -25,17 +25,18 @@ def share_size(total: int, threads: int, largest: int) -> int:
 def cut_batch(row_splits: Array, size: int, cut: bool = True) -> list[tuple[int, int, int]]:
     """Runs of rows with about `size` entries: each one's first row, its stop and its pieces.
 
-    With `cut`, a row of twice that size or more is a run of its own, and has several pieces.
+    With `cut`, a row that is nearer two such sizes than one is a run of its own, in several pieces.
     """
     rows, total = len(row_splits) - 1, int(row_splits[-1])
-    if rows == 1 or total < 2 * size:
-        return [(0, rows, max(total // size, 1) if cut else 1)]
+    least_cut = 2 * size - size // 2
+    if rows == 1 or total < least_cut:
+        return [(0, rows, max((total + size // 2) // size, 1) if cut else 1)]
     counts = row_splits[1:] - row_splits[:-1]
-    large = set((counts >= 2 * size).nonzero()[0].tolist() if cut else ())
+    large = set((counts >= least_cut).nonzero()[0].tolist() if cut else ())
     shares = row_splits.searchsorted(np.arange(size, total, size)).tolist()
     cuts = sorted({0, rows, *shares, *large, *(row + 1 for row in large)})
     return [
-        (first, stop, int(counts[first]) // size if first in large else 1)
+        (first, stop, (int(counts[first]) + size // 2) // size if first in large else 1)
         for first, stop in itertools.pairwise(cuts)
     ]
 

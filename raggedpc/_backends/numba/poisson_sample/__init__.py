@@ -45,7 +45,8 @@ def _run_round(task: Task, rows: Array | None, cut: bool) -> bool:
     splits = task.row_splits if rows is None else rows.searchsorted(task.row_splits)
     total = int(splits[-1])
     threads = threads_for(STEPS_PER_POINT * total // 2)
-    size = parts.share_size(total, threads, _LARGEST_TILE)
+    # Given priorities can pass doubt through a whole tile, so with them only threads earn a cut.
+    size = parts.share_size(total, threads, total if len(task.priorities) else _LARGEST_TILE)
 
     def points_at(positions: Array) -> Array:
         return task.points.take(positions if rows is None else rows.take(positions), axis=0)
