@@ -4,6 +4,8 @@ import numpy as np
 
 from raggedpc._backends.numba import simd
 from raggedpc._backends.numba.index import point_lists
+from raggedpc._backends.numba.index.nearest.packets import MAX_K
+from raggedpc._backends.numba.index.nearest.search import visit_own_rows
 from raggedpc._backends.numba.index.range_walk.walk import (
     Leaf,
     Walk,
@@ -12,8 +14,6 @@ from raggedpc._backends.numba.index.range_walk.walk import (
     next_leaf,
 )
 from raggedpc._backends.numba.index.scores import L2
-from raggedpc._backends.numba.knn import visit_own_rows
-from raggedpc._backends.numba.knn.packets import MAX_K
 from raggedpc._backends.numba.local_geometry.covariance import (
     COLUMNS,
     measure,

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numba
 from numba.core import caching
 
@@ -58,8 +59,6 @@ class Cache(caching.FunctionCache):
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """So that processes that start together compile a kernel once."""
-        import filelock  # Here, as it loads asyncio, which a full cache should not wait for.
-
         with contextlib.ExitStack() as held:
             with contextlib.suppress(OSError, NotImplementedError):  # Then each compiles.
                 lock = filelock.FileLock(Path(self._cache_path, f"{self._impl.filename_base}.lock"))

@@ -11,14 +11,14 @@ from raggedpc._backends.numba.index.kdtree.counting import count_within
 from raggedpc._backends.numba.index.kdtree.nearest import walk_nearest
 from raggedpc._backends.numba.index.kdtree.tree import LEAF_SIZE, Query, Tree
 from raggedpc._backends.numba.index.kdtree.walk import Path, new_path
-from raggedpc._backends.numba.knn.guessing import (
+from raggedpc._backends.numba.index.nearest.guessing import (
     MAX_ROW,
     Candidates,
     guess_nearest,
     most_sorted,
     new_candidates,
 )
-from raggedpc._backends.numba.knn.task import Output, Task, prefetch_row
+from raggedpc._backends.numba.index.nearest.task import Output, Task, prefetch_row
 from raggedpc._backends.numba.runtime.compiling import helper, kernel
 from raggedpc._backends.numba.runtime.interrupts import WALK_STEPS, allow_interrupt
 from raggedpc._backends.numba.runtime.row_splits import row_of

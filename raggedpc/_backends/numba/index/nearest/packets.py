@@ -25,9 +25,9 @@ from raggedpc._backends.numba.index.kdtree.tree import (
     span_bits,
 )
 from raggedpc._backends.numba.index.kdtree.walk import MAX_LEVELS, Path, depth_first, new_path
+from raggedpc._backends.numba.index.nearest.task import Output, Task, prefetch_row
 from raggedpc._backends.numba.index.point_lists import Triple, least_scores, scores_to
 from raggedpc._backends.numba.index.scores import L2
-from raggedpc._backends.numba.knn.task import Output, Task, prefetch_row
 from raggedpc._backends.numba.runtime.allocation import empty_together
 from raggedpc._backends.numba.runtime.compiling import helper, kernel
 from raggedpc._backends.numba.runtime.interrupts import WALK_STEPS, allow_interrupt

@@ -11,10 +11,10 @@ import numpy as np
 
 from raggedpc._backends.numba.index.kdtree.ordering import order_points
 from raggedpc._backends.numba.index.kdtree.tree import Tree, build_tree
+from raggedpc._backends.numba.index.nearest import packets, singly
+from raggedpc._backends.numba.index.nearest.task import Output, Task
 from raggedpc._backends.numba.index.point_lists import PointLists
 from raggedpc._backends.numba.index.scores import L2
-from raggedpc._backends.numba.knn import packets, singly
-from raggedpc._backends.numba.knn.task import Output, Task
 from raggedpc._backends.numba.runtime.compiling import readonly
 from raggedpc._backends.numba.runtime.counts import add_up_counts
 from raggedpc._backends.numba.runtime.threads import for_each, threads_for
@@ -23,8 +23,6 @@ from raggedpc._backends.pairs import allocate_rows
 from raggedpc._backends.protocol.pairs import METRICS, Pairs, Queries
 from raggedpc._basics.devices import Array
 from raggedpc._basics.row_splits import counts_from_splits, spread
-
-__all__ = ["build_tree", "knn", "visit_own_rows"]
 
 _WORK_PER_DESCENT = 16
 _WORK_PER_PAIR = 2

@@ -1,0 +1,1 @@
+"""The nearest points in a k-d tree, for kNN and for the neighbourhoods of normals."""
