@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-cuda test test-ptx test-barriers test-bounds test-newest test-arm lint bench docs gpu-check
+.PHONY: demo demo-cuda test test-slow test-ptx test-barriers test-bounds test-newest test-arm lint bench docs gpu-check
 
 demo: .venv
 	$(BIN)/raggedpc demo $(FILES)
@@ -15,7 +15,10 @@ demo-cuda: .venv/test
 	$(BIN)/python -m tests.ptx --unless-gpu raggedpc demo --backend cuda $(FILES)
 
 test: .venv/test
-	$(BIN)/python -m pytest -n auto --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest -n auto --dist worksteal -m "not slow" $(ARGS)
+
+test-slow: .venv/test
+	$(BIN)/python -m pytest -n auto --dist worksteal -m slow $(ARGS)
 
 test-ptx: .venv/test
 	$(BIN)/python -m pytest -n auto --dist worksteal --ptx -m "cuda or ptx" $(ARGS)

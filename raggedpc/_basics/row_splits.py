@@ -198,7 +198,10 @@ def pick_rows(
     else:
         rows = as_picks(key, "the index", size, device_of(row_splits), negative=True)
     starts, stops = row_splits[rows], row_splits[rows + 1]
-    if not is_cuda(starts) and any_true((starts < 0) | (stops < starts) | (stops > total)):
+    if is_cuda(starts):  # To refuse edited splits would take a wait, so they are made harmless.
+        starts = starts.clip(0, total)
+        stops = namespace(starts).maximum(starts, stops.clip(0, total))
+    elif any_true((starts < 0) | (stops < starts) | (stops > total)):
         require_sound_splits(Splits(row_splits, total))
     return rows, *expand_ranges(starts, stops - starts)
 

@@ -6,7 +6,6 @@ import time
 import click
 
 import raggedpc
-from raggedpc._backends.numba.runtime.caching import Cache
 from raggedpc._basics import patience
 from raggedpc._cli.warm_up import WARM_UPS, sample_batch
 
@@ -24,6 +23,8 @@ _DTYPES = ("float32", "float64")
 )
 def command(dtypes: tuple[str, ...]) -> None:
     """Compile the CPU kernels now, as when building a container's image."""
+    from raggedpc._backends.numba.runtime.caching import Cache  # Here, so that --help stays quick.
+
     folder = Cache(sample_batch.__wrapped__).cache_path
     if not os.access(folder, os.W_OK):
         raise OSError(f"{folder} is not writable; set NUMBA_CACHE_DIR to a folder that is")

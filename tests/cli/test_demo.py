@@ -151,7 +151,11 @@ def test_help_lists_every_command_without_a_heavy_import():
     arguments = [sys.executable, "-X", "importtime", "-m", "raggedpc", "--help"]
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)
     listed = [line.split()[0] for line in done.stdout.partition("Commands:\n")[2].splitlines()]
-    assert listed == ["doctor", "demo", "info", "convert", "process", "view"]
+    assert listed == [
+        *("doctor", "demo", "info", "convert", "process", "merge", "tile"),
+        "view",
+        "compile",
+    ]
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "numpy" in imported
     assert not imported & {"numba", "cupy", "awkward", "torch", "dask", "plotly"}

@@ -38,9 +38,9 @@ def spilled_bytes(source, instantiations, architecture):
     }
 
 
-def check(source, instantiations):
+def check(source, instantiations, architectures=ARCHITECTURES):
     """Fail unless each instantiation compiles for each architecture without spilling."""
-    for architecture in ARCHITECTURES:
+    for architecture in architectures:
         spills = spilled_bytes(source, instantiations, architecture)
         if unreported := set(instantiations) - spills.keys():
             raise AssertionError(f"ptxas says nothing of {unreported} on sm_{architecture}")

@@ -8,6 +8,8 @@ from raggedpc import RaggedPointCloud
 from raggedpc._backends.cuda.sort_rows import sort_rows
 from raggedpc._backends.protocol.pairs import Pairs
 
+pytestmark = pytest.mark.slow
+
 SMALL, LARGE = 1_500, 15_000  # A single cell of either is searched through its boxes.
 MAX_GROWTH = 15
 # Binary searches lengthen, and a larger sample has a more crowded worst cell.

@@ -17,6 +17,8 @@ from tests.cuda.test_cuda_work import (
     cost_of,
 )
 
+pytestmark = pytest.mark.slow
+
 OPERATIONS = {
     "knn": lambda cloud: cloud.knn(16, index_dtype="int32"),
     "interpolate": lambda cloud: cloud.interpolate(cloud.points, cloud),

@@ -11,6 +11,8 @@ from tests.cuda.test_cuda_work import (
     cost_of,
 )
 
+pytestmark = pytest.mark.slow
+
 SMALL, LARGE = 1_100, 11_000  # A single cell of either is searched through its boxes.
 OPERATIONS = {
     "cluster": lambda cloud: cloud.cluster(1.0, min_points=5),

@@ -15,11 +15,15 @@ _KERNEL_NAME = re.compile(
 
 @pytest.mark.nvrtc
 @pytest.mark.parametrize("file", source_files())
-def test_compiles_without_spills(file):
+@pytest.mark.parametrize(
+    "architecture",
+    [pytest.param(sm, marks=[] if sm == 90 else pytest.mark.slow) for sm in nvrtc.ARCHITECTURES],
+)
+def test_compiles_without_spills(file, architecture):
     kernels = [kernel for kernel in package_kernels() if kernel.file == file]
     instantiations = sorted({name for kernel in kernels for name in kernel.instantiations})
     assert instantiations, f"no module of the CUDA back end declares a kernel of {file}"
-    nvrtc.check(launcher.load_source(file), instantiations)
+    nvrtc.check(launcher.load_source(file), instantiations, [architecture])
 
 
 @pytest.mark.parametrize("file", source_files())

@@ -8,6 +8,7 @@ import pytest
 from tests.emulator import sanitize
 
 
+@pytest.mark.slow
 @pytest.mark.emulated
 def test_every_kernel_runs_clean():
     if reason := sanitize.unavailable_reason():

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import os
 import random
 
@@ -50,9 +51,11 @@ class Emulator:
         """Yield the `Cost` of the block. Counting work takes a second, slower build."""
         cost = Cost(work=0, max_thread_work=0) if work else Cost()
         self._costs = [*self._costs, cost]
+        gc.freeze()  # Earlier garbage, freed within the block, would lower its peak.
         try:
             yield cost
         finally:
+            gc.unfreeze()
             self._costs = [other for other in self._costs if other is not cost]
 
     @property

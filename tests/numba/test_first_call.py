@@ -20,10 +20,10 @@ from raggedpc._backends import protocol, stand_in
 from raggedpc._backends.numpy.sort_rows import sort_rows
 from raggedpc._backends.protocol.pairs import Pairs
 from raggedpc._basics import patience
-from raggedpc._cli import warm_up
 from tests.safety import calls
 from tests.safety.bits import bits_of
 
+warm_up = pytest.importorskip("raggedpc._cli.warm_up")  # It needs click.
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="it needs fork and signals")
 SCRIPT = """
 import os, sys, numpy, raggedpc
@@ -200,7 +200,7 @@ def empty_cache(monkeypatch):
 def test_every_public_call_has_the_same_bits_from_a_twin(empty_cache, tmp_path):
     clouds = [np.random.default_rng(size).random((size, 3), np.float32) for size in (300, 0, 70)]
     world = calls.make_world(clouds, "cpu", tmp_path)
-    every = [call for call in calls.all_calls(world, with_torch=False) if not call.is_slow]
+    every = [call for call in calls.all_calls(world, with_torch=False) if call.is_repeatable]
     every.append(calls.Call("any order", lambda w: w["pc"].radius_search(0.3, order="any"), ()))
     for call in every:
         found = bits_of(call.run(world))

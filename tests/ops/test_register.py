@@ -2,8 +2,8 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.linalg import expm
 from scipy.spatial import KDTree
-from scipy.spatial.transform import Rotation
 
 import raggedpc
 from raggedpc import RaggedPointCloud
@@ -15,7 +15,7 @@ MAP = np.array([512_000.0, 5_403_000.0, 300.0])
 
 def motion(turn, shift, about=(0, 0, 0)):
     matrix = np.eye(4)
-    matrix[:3, :3] = Rotation.from_rotvec(turn).as_matrix()
+    matrix[:3, :3] = expm(np.cross(np.eye(3), turn))
     matrix[:3, 3] = np.add(shift, about) - matrix[:3, :3] @ about
     return matrix
 

@@ -20,10 +20,8 @@ KEEPS = ("nearest", "first", "random")
 
 
 @pytest.fixture(params=["scan", "tree"])
-def way(request, backend, monkeypatch):
+def way(request, monkeypatch):
     if request.param == "tree":
-        if backend.name == "numpy":
-            pytest.skip("the twin has one way")
         monkeypatch.setattr(small_clouds, "MAX_SCANNED", 0)
         monkeypatch.setattr(wide_tree, "SCANNED_BASE", 0)
 

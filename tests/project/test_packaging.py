@@ -37,6 +37,7 @@ def test_the_import_loads_nothing_heavy():
     assert heavy.isdisjoint(loaded)
 
 
+@pytest.mark.slow
 def test_the_demo_runs_when_installed_from_a_git_url(tmp_path):
     """pip clones, builds a wheel and installs that, so this covers wheels too."""
     if not shutil.which("git"):

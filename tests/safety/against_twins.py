@@ -24,7 +24,7 @@ def on_both(run):
 def test_every_public_call(name, tmp_path):
     world = calls.make_world(kernel_inputs.SCENES[name], "cpu", tmp_path)
     for call in calls.all_calls(world, with_torch=False):
-        if call.is_slow or call.label.endswith((".to_scipy", ".to_table", ".pin_memory")):
+        if not call.is_repeatable or call.label.endswith((".to_scipy", ".to_table", ".pin_memory")):
             continue
         compiled, twin = on_both(lambda call=call: call.run(world))
         if call.label.endswith(OWN_ORDER):

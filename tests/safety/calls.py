@@ -132,6 +132,11 @@ class Call(NamedTuple):
     """The names of the objects in the world that it gets."""
 
     @property
+    def is_repeatable(self):
+        """Whether it is quick, and changes nothing in place."""
+        return not (self.is_slow or self.label.endswith("_"))
+
+    @property
     def is_slow(self):
         return any(f".{name}" in self.label for name in SLOW)
 

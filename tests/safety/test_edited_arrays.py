@@ -25,7 +25,9 @@ def pc(request):
         yield RaggedPointCloud.from_list(CLOUDS)
 
 
-@pytest.mark.parametrize("name", ["numba2", backends.EMULATED])
+@pytest.mark.parametrize(
+    "name", ["numba2", pytest.param("emulated", marks=[pytest.mark.emulated, pytest.mark.slow])]
+)
 def test_no_edit_ends_in_a_signal(name):
     with backends.activated(name):  # or skip
         pass

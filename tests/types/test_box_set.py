@@ -3,7 +3,6 @@
 import math
 import pickle
 
-import awkward as ak
 import numpy as np
 import pytest
 
@@ -80,7 +79,9 @@ def test_pickles_and_awkward_arrays_keep_everything():
     array = numbered([2, 0, 3], convention="bottom").to_awkward()
     back = Boxes.from_awkward(array[array.id % 3 == 0])
     assert (ids(back), back.convention, copy.convention) == ([[0], [], [3]], "bottom", "bottom")
-    assert Boxes.from_awkward(ak.Array([[], [CAR]])).counts.tolist() == [0, 1]
+    assert Boxes.from_awkward(
+        pytest.importorskip("awkward").Array([[], [CAR]])
+    ).counts.tolist() == [0, 1]
     with pytest.raises(ValueError, match="the array's boxes are in 'bottom'"):
         Boxes.from_awkward(array, convention="center")
 
