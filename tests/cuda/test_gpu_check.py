@@ -19,7 +19,16 @@ from benchmarks import gpu as benchmark
 
 SCRIPT = Path(__file__).parents[2] / "tools" / "gpu_check.py"
 gpu_check = runpy.run_path(str(SCRIPT))
-BARE_PACKAGES = ("cupy-cuda13x", "numpy", "scipy", "numba", "psutil", "pytest", "hypothesis")
+BARE_PACKAGES = (
+    "cupy-cuda13x",
+    "numpy",
+    "scipy",
+    "numba",
+    "psutil",
+    "filelock",
+    "pytest",
+    "hypothesis",
+)
 
 
 def test_without_a_gpu_it_fails_and_says_why():

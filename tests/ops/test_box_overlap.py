@@ -12,8 +12,6 @@ from raggedpc import Boxes
 from tests.backends import host, rows
 from tests.ops.box_cases import jittered_proposals, survey_boxes
 
-shapely = pytest.importorskip("shapely")
-
 CAR = [0, 0, 0, 4, 2, 2, 0]
 MODES = ("bev", "3d")
 
@@ -69,6 +67,7 @@ def exact_area(outline, window):
 @functools.cache
 def shared_areas():
     """By shapely, and exactly. Both work near the first box, where doubles are dense."""
+    shapely = pytest.importorskip("shapely")
     one, other = hard_pairs()
 
     def outline(boxes):
