@@ -61,7 +61,8 @@ def group_keys(keys: Array, row_splits: Array) -> Groups:
         if pieces == 1:
             jobs.append(functools.partial(sort_rows, row_splits[first : stop + 1]))
         else:
-            long_rows.append(_by_ranges(keys[0], *row_splits[first : stop + 1].tolist(), pieces))
+            start, end = row_splits[first : stop + 1].tolist()
+            long_rows.append(_by_ranges(keys[0], start, end, pieces))
             jobs += [functools.partial(sort_part, long_rows[-1], part) for part in range(pieces)]
     parts.deal(long_rows, threads)
     for_each(lambda job: job(), jobs, threads)

@@ -17,7 +17,7 @@ def positions_of(marks: Array, mark: int) -> Array:
     threads = threads_for(len(marks) // _MARKS_PER_STEP)
     bounds = [len(marks) * span // threads for span in range(threads + 1)]
     spans = [marks[start:stop] for start, stop in itertools.pairwise(bounds)]
-    splits = [0, *itertools.accumulate(np.count_nonzero(span == mark) for span in spans)]
+    splits = [0, *itertools.accumulate(int(np.count_nonzero(span == mark)) for span in spans)]
     out = np.empty(splits[-1], np.int64)
 
     def fill(span: int) -> None:

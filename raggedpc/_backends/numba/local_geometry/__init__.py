@@ -61,7 +61,7 @@ def describe_nearest(
         rows, scratch = (pairs.indices, pairs.row_splits, owners), (new_neighbors(k), new_table())
         _describe_rows(readonly(points), *rows, epsilon, *scratch, out)
 
-    visit_own_rows(points, row_splits, k, np.inf if ball is None else ball.limit, describe)
+    visit_own_rows(points, row_splits, k, np.inf if ball is None else float(ball.limit), describe)
     return True
 
 

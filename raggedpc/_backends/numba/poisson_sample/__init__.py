@@ -34,7 +34,8 @@ def kept_rows(
     fates = np.zeros(len(points), np.uint8)
     given = np.empty(0, np.uint64) if priorities is None else priorities
     task = Task(points, row_splits, limits, sizes, given, first_state(seed), fates)
-    rows, count, cut = None, len(points), True
+    rows: Array = None
+    count, cut = len(points), True
     while _run_round(task, rows, cut) and len(rows := positions_of(fates, IN_DOUBT)):
         count, cut = len(rows), 2 * len(rows) < count
     return positions_of(fates, KEPT)

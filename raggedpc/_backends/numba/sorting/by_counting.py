@@ -37,7 +37,7 @@ def sort_into_buckets(num_buckets: int, slots: Array, splits: Array) -> None:
         total += splits[bucket]
         splits[bucket] = total
     for step in range(len(slots)):
-        point = np.uint64(len(slots) - 1 - step)
-        own = np.uint32(slots[point])
+        last = np.uint64(len(slots) - 1 - step)
+        own = np.uint32(slots[last])
         splits[own] -= 1
-        slots[point] = splits[own]
+        slots[last] = splits[own]

@@ -34,7 +34,7 @@ def voxel_coords(points: Array, row_splits: Array, origins: Array, sizes: Array)
 def voxel_keys(points: Array, row_splits: Array, origins: Array, sizes: Array) -> Array | None:
     inputs = tuple(map(readonly, (points.reshape(-1), row_splits, origins, sizes)))
     numbers = np.empty(len(points), np.float64)
-    is_done = _number_in_bounds(*map(readonly, (points, row_splits, origins, sizes)), numbers)
+    is_done = _number_in_bounds(readonly(points), inputs[1], inputs[2], inputs[3], numbers)
     if is_done or _number_without_gaps(inputs, numbers):
         return numbers.view(np.int64)[None]
     return voxel_coords(points, row_splits, origins, sizes)
@@ -49,7 +49,7 @@ def _number_in_bounds(
         if pieces == 1:
             jobs.append((first, row_splits[first : stop + 1], np.empty((0, 3), points.dtype)))
             continue
-        spans = parts.even_spans(*row_splits[first : stop + 1].tolist(), pieces)
+        spans = parts.even_spans(int(row_splits[first]), int(row_splits[stop]), pieces)
         corners = _corners_of(points, spans)
         jobs += [(first, readonly(np.array(span, np.int64)), corners) for span in spans]
 
