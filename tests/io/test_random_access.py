@@ -53,7 +53,7 @@ def decoded(monkeypatch):
     return sizes
 
 
-@pytest.mark.parametrize(("crowded", "most"), [(False, 8 * 300), (True, 300)])
+@pytest.mark.parametrize(("crowded", "most"), [(False, 4 * 300), (True, 300)])
 def test_a_shuffled_epoch_decodes_little(crowded, most, tmp_path, decoded):
     pc = batch(300)
     dataset = stored(tmp_path / "a.parquet", pc, crowded=crowded)

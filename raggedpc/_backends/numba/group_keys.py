@@ -31,6 +31,8 @@ _MAX_DIGIT_BITS = 12
 # What starts at a position: nothing (0), a group, or a segment that may hold several groups.
 _GROUP, _SEGMENT = 1, 2
 _LARGEST_PART = 1 << 17
+# Dealing a row into parts pays only at this many times the work that earns a thread.
+_DEALING_COST = 4
 _SAMPLES_PER_PART = 256
 # A table with this many steps of the first key gives an entry's part.
 _STEPS = 1024
@@ -57,7 +59,8 @@ def group_keys(keys: Array, row_splits: Array) -> Groups:
     threads, long_rows = threads_for(total), []
     jobs: list[Callable[[], None]] = []
     size = parts.share_size(total, threads, _LARGEST_PART)
-    for first, stop, pieces in parts.cut_batch(row_splits, size):
+    deals = threads_for(total // _DEALING_COST) > 1
+    for first, stop, pieces in parts.cut_batch(row_splits, size, deals):
         if pieces == 1:
             jobs.append(functools.partial(sort_rows, row_splits[first : stop + 1]))
         else:

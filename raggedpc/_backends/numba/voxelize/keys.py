@@ -19,8 +19,8 @@ FIRST_NUMBER = 2.0**52
 _SAMPLE_SIZE = 1024
 _SHARE_LEFT_OUT = 1 / 400
 _LARGEST_SPAN = 1 << 20
-# Finding the corners takes about one simple step for this many points.
-_CORNER_POINTS = 4
+# Numbering, or finding the corners, takes about one simple step for this many points.
+_POINTS_PER_STEP = 4
 
 Triple = tuple[float, float, float]
 
@@ -43,7 +43,7 @@ def voxel_keys(points: Array, row_splits: Array, origins: Array, sizes: Array) -
 def _number_in_bounds(
     points: Array, row_splits: Array, origins: Array, sizes: Array, numbers: Array
 ) -> bool:
-    threads, outcomes, jobs = threads_for(len(points)), [], []
+    threads, outcomes, jobs = threads_for(len(points) // _POINTS_PER_STEP), [], []
     size = parts.share_size(len(points), threads, _LARGEST_SPAN)
     for first, stop, pieces in parts.cut_batch(row_splits, size):
         if pieces == 1:
@@ -69,7 +69,7 @@ def _corners_of(points: Array, spans: list[tuple[int, int]]) -> Array:
     def find(span: int) -> None:
         corners[span] = _bounds(points[slice(*spans[span])])
 
-    threads = threads_for((spans[-1][1] - spans[0][0]) // _CORNER_POINTS)
+    threads = threads_for((spans[-1][1] - spans[0][0]) // _POINTS_PER_STEP)
     for_each(find, range(len(spans)), threads)
     return corners.reshape(-1, 3)
 

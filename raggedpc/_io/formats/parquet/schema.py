@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from types import ModuleType
 from typing import Any
 
@@ -18,7 +19,7 @@ VERSION = 1
 HEADER_KEY = b"raggedpc"
 CLOUD_ID, NUM_POINTS, METADATA = "cloud_id", "num_points", "metadata"
 # To take one cloud is to decode its row group, so clouds share a group only up to this size.
-SHARED_GROUP_POINTS = 1 << 13
+SHARED_GROUP_POINTS = 1 << 12
 
 
 def parquet() -> ModuleType:
@@ -39,7 +40,7 @@ class Field:
         """A shape with a zero in it has no values, and Parquet no column for that."""
         return 0 not in self.stored_as[1]
 
-    @property
+    @cached_property
     def stored_as(self) -> tuple[np.dtype[Any], tuple[int, ...]]:
         """The values' type and shape in the file. What Arrow lacks gains an axis of parts."""
         dtype = self.dtype
@@ -50,6 +51,7 @@ class Field:
         part = np.dtype(f"f{dtype.itemsize // 2}" if dtype.char in "FD" else "u1")
         return part, (*self.shape, dtype.itemsize // part.itemsize)
 
+    @cached_property
     def arrow_type(self) -> Any:
         dtype, shape = self.stored_as
         kind = arrow().from_numpy_dtype(dtype)
@@ -65,12 +67,12 @@ class Field:
             array = pa.FixedSizeListArray.from_arrays(
                 array, type=pa.list_(_required(array.type), size)
             )
-        return pa.ListArray.from_arrays(row_splits.astype(np.int32), array, type=self.arrow_type())
+        return pa.ListArray.from_arrays(row_splits.astype(np.int32), array, type=self.arrow_type)
 
     def from_arrow(self, column: Any, counts: Array) -> Array:
         """The values of rows with `counts` points each, as one writable array."""
         dtype, shape = self.stored_as
-        if column.type != self.arrow_type():
+        if column.type != self.arrow_type:
             raise ValueError(f"column {self.column!r} is {column.type}, against the header")
         parts, lengths = [np.empty(0, dtype)], [np.empty(0, np.int32)]
         for array in column.chunks:
@@ -104,7 +106,7 @@ def schema_of(fields: list[Field]) -> Any:
     columns = [
         pa.field(CLOUD_ID, pa.int64(), nullable=False),
         pa.field(NUM_POINTS, pa.int64(), nullable=False),
-        *(pa.field(f.column, f.arrow_type(), nullable=False) for f in fields if f.is_stored),
+        *(pa.field(f.column, f.arrow_type, nullable=False) for f in fields if f.is_stored),
         pa.field(METADATA, pa.string()),
     ]
     described = [asdict(field) | {"dtype": dtype_to_descr(field.dtype)} for field in fields]
