@@ -29,8 +29,10 @@ class Grid:
         self.keys, starts = np.unique(keys[self.members], return_index=True)
         self.splits = np.append(starts, len(points))
         self.counts = np.diff(self.splits)
-        self.low = np.minimum.reduceat(take(points, self.members), starts)
-        self.high = np.maximum.reduceat(take(points, self.members), starts)
+        # Axis by axis, on which NumPy is several times as fast as on rows of three.
+        self._axes = take(points, self.members).T.copy()
+        self._low = np.minimum.reduceat(self._axes, starts, axis=1)
+        self._high = np.maximum.reduceat(self._axes, starts, axis=1)
 
     def keys_of(self, positions: Array, clouds: Array) -> Array:
         """The packed (cloud, x, y, z) of each position's cell."""
@@ -50,19 +52,28 @@ class Grid:
 
     def score_range(self, metric: str, positions: Array, cells: Array) -> tuple[Array, Array]:
         """The least and the greatest score that a point of each cell can have."""
-        low, high = take(self.low, cells), take(self.high, cells)
+        low, high = self._low.take(cells, axis=1).T, self._high.take(cells, axis=1).T
+        positions = np.asfortranarray(positions)
         with np.errstate(over="ignore"):
             farthest = np.where(positions - low > high - positions, low, high)
         nearest = np.clip(positions, low, high)
         return score(metric, nearest, positions), score(metric, farthest, positions)
 
-    def candidates(self, owners: Array, cells: Array) -> Iterator[tuple[Array, Array]]:
-        """Pairs of an owner and a cell as pairs of that owner and a point, in bounded chunks."""
+    def candidates(
+        self, metric: str, positions: Array, owners: Array, cells: Array
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        """Pairs of a row of `positions` and a cell, as that row, a point and their score.
+
+        They come in bounded chunks.
+        """
         counts = self.counts[cells]
         for start, stop in chunk_bounds(counts, PAIRS_AT_ONCE):
             give_up_if_late()
-            slots, _ = expand_ranges(self.splits[cells[start:stop]], counts[start:stop])
-            yield np.repeat(owners[start:stop], counts[start:stop]), self.members[slots]
+            some, sizes = owners[start:stop], counts[start:stop]
+            slots, _ = expand_ranges(self.splits[cells[start:stop]], sizes)
+            centres = take(positions, some).T.repeat(sizes, axis=1)
+            scores = score(metric, self._axes.take(slots, axis=1).T, centres.T)
+            yield some.repeat(sizes), self.members.take(slots), scores
 
 
 def fold(coordinates: Array, window: Array) -> Array:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from raggedpc._backends.numpy.grid import PAIRS_AT_ONCE, Grid
-from raggedpc._backends.numpy.scores import score
 from raggedpc._basics.devices import Array
 from raggedpc._basics.patience import give_up_if_late
 from raggedpc._basics.priorities import default_priorities
@@ -76,7 +75,7 @@ class _Undecided:
         for start in range(0, len(centres), step):
             some = centres[start : start + step]
             owners, cells = self.grid.cells_around(self.keys[some])
-            for near, others in self.grid.candidates(some[owners], cells):
-                scores = score("L2", take(self.points, near), take(self.points, others))
+            found = self.grid.candidates("L2", self.points, some[owners], cells)
+            for near, others, scores in found:
                 close = scores < self.limits[near]
                 yield near[close], others[close]

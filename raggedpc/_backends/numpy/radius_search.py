@@ -9,7 +9,6 @@ from raggedpc._backends.cells import cell_sizes
 from raggedpc._backends.numpy.grid import PAIRS_AT_ONCE, Grid
 from raggedpc._backends.numpy.kdtree import build_tree
 from raggedpc._backends.numpy.knn import count_within, lowest_pairs
-from raggedpc._backends.numpy.scores import score
 from raggedpc._backends.numpy.sort_rows import sort_rows
 from raggedpc._backends.pairs import allocate_pairs
 from raggedpc._backends.protocol.pairs import Pairs, Queries
@@ -110,8 +109,7 @@ def _fitting_grids(grid: Grid, queries: Queries) -> Iterator[tuple[Grid, Array]]
 def _accepted(
     grid: Grid, queries: Queries, reaching: Array, cells: Array
 ) -> Iterator[tuple[Array, Array, Array]]:
-    for rows, points in grid.candidates(reaching, cells):
-        scores = score(queries.metric, take(grid.points, points), take(queries.points, rows))
+    for rows, points, scores in grid.candidates(queries.metric, queries.points, reaching, cells):
         inside = np.flatnonzero(scores <= _limits(queries, rows))
         yield rows[inside], points[inside], scores[inside]
 

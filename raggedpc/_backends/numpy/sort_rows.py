@@ -12,7 +12,8 @@ def sort_rows(pairs: Pairs, by_score: bool) -> Pairs:
     for start, stop in chunk_bounds(counts, PAIRS_AT_ONCE):
         span = slice(pairs.row_splits[start], pairs.row_splits[stop])
         rows = np.repeat(np.arange(stop - start), counts[start:stop])
-        order = np.argsort(rows << 32 | pairs.indices[span])
+        # Rows come as ascending runs, which the stable sort only has to merge.
+        order = np.argsort(rows << 32 | pairs.indices[span], kind="stable")
         if pairs.scores is not None and by_score:
             order = order[np.lexsort((pairs.scores[span][order], rows))]
         indices = pairs.indices[span][order]  # first, so that a MemoryError parts no pair

@@ -167,7 +167,10 @@ def compress(_: Any, vector: Any, keep: Any) -> _Typing:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         orders = _compress_orders(context, builder)
         order = builder.load(builder.gep(orders, [_I64(0), args[1]]), align=4)
-        if "+avx2" in context.codegen().magic_tuple()[2].split(","):
+        features = context.codegen().magic_tuple()[2].split(",")
+        if vector.dtype.bitwidth == 64 and "+avx512f" in features:
+            return _permute_avx512(builder, args[0], order)
+        if "+avx2" in features:
             return _permute_avx2(builder, args[0], order, vector.dtype.bitwidth)
         return _permute_portably(builder, args[0], order)
 
@@ -268,6 +271,16 @@ def _compress_orders(context: Any, builder: Any) -> Any:
         table = ir.ArrayType(order_type, len(orders))(orders)
         cgutils.global_constant(builder, name, table, linkage="linkonce_odr").align = 64
     return builder.module.globals[name]
+
+
+def _permute_avx512(builder: Any, vector: Any, order: Any) -> Any:
+    doubles = ir.VectorType(ir.DoubleType(), LANES)
+    order = builder.zext(order, ir.VectorType(_I64, LANES))
+    permute_type = ir.FunctionType(doubles, [doubles, order.type])
+    name = "llvm.x86.avx512.permvar.df.512"
+    permute = cgutils.get_or_insert_function(builder.module, permute_type, name)
+    moved = builder.call(permute, [builder.bitcast(vector, doubles), order])
+    return builder.bitcast(moved, vector.type)
 
 
 def _permute_avx2(builder: Any, vector: Any, order: Any, bitwidth: int) -> Any:
