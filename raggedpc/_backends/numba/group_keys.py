@@ -43,7 +43,7 @@ def group_keys(keys: Array, row_splits: Array) -> Groups:
     order, starts = np.empty(total, np.int64), np.empty(total + 1, np.uint8)
 
     def sort(splits: Array) -> None:
-        own, counters = slice(splits[0], splits[-1]), np.empty(2**_MAX_DIGIT_BITS, np.uint32)
+        own, counters = slice(splits[0], splits[-1]), np.empty(2 << _MAX_DIGIT_BITS, np.uint32)
         words = order[own].view(np.uint64)
         _group_rows(keys, splits - splits[0], words, np.empty_like(words), starts[own], counters)
 
@@ -137,7 +137,7 @@ def _refine(keys: Array, words: Array, spare: Array, starts: Array, counters: Ar
         for at in range(passes):
             allow_interrupt(size)
             low, high = bits * at // passes, bits * (at + 1) // passes
-            sort_by_digit(ordered, spare, counters[: 1 << (high - low)], shift + low)
+            sort_by_digit(ordered, spare, counters[: 2 << (high - low)], shift + low)
             ordered, spare = spare, ordered
     _detach_prefixes(ordered, words, starts, np.uint64(shift))
     if not complete:

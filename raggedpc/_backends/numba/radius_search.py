@@ -11,14 +11,7 @@ from raggedpc._backends.numba import simd
 from raggedpc._backends.numba.index import point_lists
 from raggedpc._backends.numba.index.grid import BatchGrid
 from raggedpc._backends.numba.index.range_walk.marks import PAIRS_AT_ONCE, copy_rows, fill_marked
-from raggedpc._backends.numba.index.range_walk.walk import (
-    Leaf,
-    Walk,
-    Walks,
-    limit_at,
-    longest_list,
-    next_leaf,
-)
+from raggedpc._backends.numba.index.range_walk.walk import Leaf, Walk, Walks, limit_at, next_leaf
 from raggedpc._backends.numba.index.scores import L2
 from raggedpc._backends.numba.runtime.compiling import helper, kernel
 from raggedpc._backends.numba.runtime.counts import add_up_counts
@@ -77,15 +70,21 @@ def radius_search(
     scores = np.empty(0, dtype) if pairs.scores is None else pairs.scores
     self_offset = _self_offset(queries, rows)
 
-    def fill(walk: Walk) -> None:
-        room = PAIRS_AT_ONCE + longest_list(walk) + STORE_ROOM
-        row = np.empty(room, np.int32), np.empty(room if with_scores else 0, dtype)
-        if walk.tile in marks:
-            fill_marked(walk.tape, marks[walk.tile], self_offset, row_splits, pairs.indices, row[0])
-        else:
-            _fill(walk, self_offset, row_splits, pairs.indices, scores, *row)
+    def new_found(tile: int) -> Array:
+        return np.empty(PAIRS_AT_ONCE + walks.num_candidates(tile) + STORE_ROOM, np.int32)
 
-    walks.run(fill)
+    def fill_from_marks(tile: int) -> bool:
+        if tile in marks:
+            record = walks.tapes[tile], marks[tile]
+            fill_marked(*record, self_offset, row_splits, pairs.indices, new_found(tile))
+        return tile in marks
+
+    def fill(walk: Walk) -> None:
+        found = new_found(walk.tile)
+        found_scores = np.empty(len(found) if with_scores else 0, dtype)
+        _fill(walk, self_offset, row_splits, pairs.indices, scores, found, found_scores)
+
+    walks.run(fill, shortcut=fill_from_marks)
     if rows is not None:
         _renumber(pairs.indices, rows)
     return pairs

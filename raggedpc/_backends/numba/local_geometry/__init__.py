@@ -6,17 +6,13 @@ from raggedpc._backends.numba import simd
 from raggedpc._backends.numba.index import point_lists
 from raggedpc._backends.numba.index.nearest.packets import MAX_K
 from raggedpc._backends.numba.index.nearest.search import visit_own_rows
-from raggedpc._backends.numba.index.range_walk.walk import (
-    Leaf,
-    Walk,
-    Walks,
-    longest_list,
-    next_leaf,
-)
+from raggedpc._backends.numba.index.range_walk.walk import Leaf, Walk, Walks, next_leaf
 from raggedpc._backends.numba.index.scores import L2
 from raggedpc._backends.numba.local_geometry.covariance import (
     COLUMNS,
+    COUNT,
     measure,
+    measure_lanes,
     new_neighbors,
     new_table,
     solve,
@@ -43,7 +39,7 @@ def describe_rows(points: Array, indices: Array, row_splits: Array, out: Shapes)
     longest, epsilon = int(counts_from_splits(row_splits).max()), float(np.finfo(points.dtype).eps)
 
     def describe(start: int, stop: int) -> None:
-        scratch = new_neighbors(longest), new_table()
+        scratch = new_neighbors(longest * LANES), new_table()
         splits, owners = row_splits[start : stop + 1], np.arange(start, stop, dtype=np.int32)
         _describe_rows(readonly(points), indices, splits, owners, epsilon, *scratch, out)
 
@@ -58,8 +54,8 @@ def describe_nearest(
     epsilon = float(np.finfo(points.dtype).eps)
 
     def describe(owners: Array, pairs: Pairs) -> None:
-        rows, scratch = (pairs.indices, pairs.row_splits, owners), (new_neighbors(k), new_table())
-        _describe_rows(readonly(points), *rows, epsilon, *scratch, out)
+        rows, neighbors = (pairs.indices, pairs.row_splits, owners), new_neighbors(k * LANES)
+        _describe_rows(readonly(points), *rows, epsilon, neighbors, new_table(), out)
 
     visit_own_rows(points, row_splits, k, np.inf if ball is None else float(ball.limit), describe)
     return True
@@ -67,13 +63,14 @@ def describe_nearest(
 
 def describe_balls(points: Array, row_splits: Array, ball: Ball, out: Shapes) -> None:
     epsilon = float(np.finfo(points.dtype).eps)
+    everyone = Queries(points, row_splits, np.array([ball.limit]), "L2", 0, False)
+    walks = Walks(points, row_splits, everyone)
 
     def describe(walk: Walk) -> None:
-        scratch = new_neighbors(longest_list(walk)), new_table(), np.empty(COLUMNS, np.int32)
-        _describe_balls(walk, epsilon, *scratch, out)
+        neighbors = new_neighbors(walks.num_candidates(walk.tile))
+        _describe_balls(walk, epsilon, neighbors, new_table(), np.empty(COLUMNS, np.int32), out)
 
-    everyone = Queries(points, row_splits, np.array([ball.limit]), "L2", 0, False)
-    Walks(points, row_splits, everyone).run(describe)
+    walks.run(describe)
 
 
 @kernel
@@ -90,17 +87,33 @@ def _describe_rows(
     """A call owns the output of the rows' `owners`."""
     for first in range(0, len(owners), COLUMNS):
         columns = min(COLUMNS, len(owners) - first)
-        for column in range(columns):
-            begin, end = row_splits[first + column], row_splits[first + column + 1]
-            for pair in range(begin, end):
-                prefetch(points, indices[np.uint64(min(pair + _PAIRS_AHEAD, len(indices) - 1))])
-                point, slot = np.uint32(indices[np.uint64(pair)]), np.uint64(pair - begin)
-                for axis in range(3):
-                    neighbors[axis, slot] = points[point, axis]
-            measure(neighbors, end - begin, epsilon, table, column)
-        solve(table, columns)
-        for column in range(columns):
-            write(table, column, out, owners[first + column])
+        for at in range(0, columns, LANES):
+            splits = row_splits[first + at : first + at + LANES + 1]
+            longest = _gather_lanes(points, indices, splits, neighbors, table[COUNT, at:])
+            measure_lanes(neighbors, longest, epsilon, table, at)
+        _flush(table, owners[first:], columns, out)
+
+
+@helper
+def _gather_lanes(
+    points: Array, indices: Array, splits: Array, neighbors: Array, counts: Array
+) -> int:
+    """Give each row a lane, and the last row those left over. Returns the longest one's length."""
+    longest = 0
+    for row in range(len(splits) - 1):
+        longest = max(longest, splits[row + 1] - splits[row])
+    last_start = len(indices) - longest
+    for lane in range(LANES):
+        row = min(lane, len(splits) - 2)
+        begin, end = splits[row], splits[row + 1]
+        counts[lane] = end - begin
+        own, ahead = indices[begin:end], indices[min(begin + _PAIRS_AHEAD, last_start) :]
+        for slot in range(np.uint64(longest)):
+            prefetch(points, ahead[slot])
+            point = np.uint32(own[min(slot, np.uint64(len(own) - 1))])
+            for axis in range(3):
+                neighbors[axis, slot * np.uint64(LANES) + np.uint64(lane)] = points[point, axis]
+    return longest
 
 
 @kernel

@@ -1,7 +1,7 @@
 """From neighbours' coordinates to their shape, by the steps of `protocol.local_geometry`.
 
-`measure` sums one neighbourhood into a column of a table. `solve` then finishes many columns
-together, a lane for each.
+`measure` sums one neighbourhood into a column of a table, where its eigenvectors will be. `solve`
+then finishes many columns together, a lane for each.
 """
 
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from raggedpc._backends.numba import simd
+from raggedpc._backends.numba.index.point_lists import Triple
 from raggedpc._backends.numba.local_geometry.eigen import (
     DIAGONAL,
     EIGEN_ROWS,
@@ -16,10 +17,12 @@ from raggedpc._backends.numba.local_geometry.eigen import (
     VECTORS,
     diagonalise,
 )
+from raggedpc._backends.numba.runtime.allocation import empty_aligned
 from raggedpc._backends.numba.runtime.compiling import helper, subroutine
 from raggedpc._backends.numba.simd import (
     LANES,
     STORE_ROOM,
+    divide,
     load,
     maximum,
     minimum,
@@ -33,53 +36,65 @@ from raggedpc._backends.protocol.local_geometry import LEVEL, SUM_ERROR, TINY, S
 from raggedpc._basics.devices import Array
 
 COLUMNS = 64
-_COUNT, _SIDE, _ROUNDING, _ROWS = range(EIGEN_ROWS, EIGEN_ROWS + 4)
+COUNT, _SIDE, _ROUNDING, _ROWS = range(EIGEN_ROWS, EIGEN_ROWS + 4)
 _LANE_NUMBERS = np.arange(LANES, dtype=np.float64)
 
 
 def new_table() -> Array:
-    return np.zeros((_ROWS, COLUMNS))
+    table = empty_aligned((_ROWS, COLUMNS), np.float64)
+    table[:] = 1  # `solve` takes whole vectors, and junk could be denormal and slow
+    return table
 
 
 def new_neighbors(most: int) -> Array:
     """Room for the x, y and z of `most` neighbours."""
-    return np.empty((3, most + STORE_ROOM))
+    return empty_aligned((3, most + STORE_ROOM + -most % LANES), np.float64)
 
 
 @subroutine
 def measure(neighbors: Array, count: int, epsilon: float, table: Array, column: int) -> None:
-    """Write the covariance of the first `count` >= 1 neighbours, whose dtype had this `epsilon`."""
+    """Sum the first `count` >= 1 neighbours, whose dtype had this `epsilon`."""
     low_x, high_x = _bounds(neighbors, 0, count)
     low_y, high_y = _bounds(neighbors, 1, count)
     low_z, high_z = _bounds(neighbors, 2, count)
-    side = maximum(maximum(maximum(high_x - low_x, high_y - low_y), high_z - low_z), TINY)
-    scale, n = 1 / side, np.float64(count)
-    sx = sy = sz = xx = yy = zz = yz = zx = xy = splat(0.0)
+    low, n, sums = (low_x, low_y, low_z), np.float64(count), _no_sums()
+    side, largest = _extent(low, (high_x, high_y, high_z))
+    scale = 1 / side
     for at in range(0, count, LANES):
         present = load(_LANE_NUMBERS, 0) < count - at
-        x = (select(present, load(neighbors, (0, at)), low_x) - low_x) * scale
-        y = (select(present, load(neighbors, (1, at)), low_y) - low_y) * scale
-        z = (select(present, load(neighbors, (2, at)), low_z) - low_z) * scale
-        sx, sy, sz = _add(sx, x, n), _add(sy, y, n), _add(sz, z, n)
-        xx, yy, zz = _add(xx, x * x, n), _add(yy, y * y, n), _add(zz, z * z, n)
-        yz, zx, xy = _add(yz, y * z, n), _add(zx, z * x, n), _add(xy, x * y, n)
-    share = 1 / n
-    mx, my, mz = sum_of_lanes(sx) * share, sum_of_lanes(sy) * share, sum_of_lanes(sz) * share
-    table[DIAGONAL, column] = sum_of_lanes(xx) * share - mx * mx
-    table[DIAGONAL + 1, column] = sum_of_lanes(yy) * share - my * my
-    table[DIAGONAL + 2, column] = sum_of_lanes(zz) * share - mz * mz
-    table[OFF, column] = sum_of_lanes(yz) * share - my * mz
-    table[OFF + 1, column] = sum_of_lanes(zx) * share - mz * mx
-    table[OFF + 2, column] = sum_of_lanes(xy) * share - mx * my
-    highest = maximum(maximum(high_x, high_y), high_z)
-    largest = maximum(highest, -minimum(minimum(low_x, low_y), low_z))
-    table[_COUNT, column], table[_SIDE, column] = n, side
+        sums = _add_points(sums, _triple(neighbors, 0, at), present, low, scale, n)
+    for term in range(len(sums)):
+        table[VECTORS + term, column] = sum_of_lanes(sums[term])
+    table[COUNT, column], table[_SIDE, column] = n, side
     table[_ROUNDING, column] = largest * epsilon * scale
+
+
+@helper
+def measure_lanes(neighbors: Array, longest: int, epsilon: float, table: Array, at: int) -> None:
+    """As `measure`, for `LANES` columns from `at` on, which is quicker for short rows.
+
+    Their `COUNT` is set. `neighbors` holds `longest` vectors, where a shorter row repeats a point.
+    """
+    low = high = _triple(neighbors, 0, 0)
+    for slot in range(1, longest):
+        x, y, z = _triple(neighbors, 0, slot * LANES)
+        low = minimum(x, low[0]), minimum(y, low[1]), minimum(z, low[2])
+        high = maximum(x, high[0]), maximum(y, high[1]), maximum(z, high[2])
+    n, sums, (side, largest) = load(table, (COUNT, at)), _no_sums(), _extent(low, high)
+    scale = divide(splat(1.0), side)
+    for slot in range(longest):
+        sums = _add_points(sums, _triple(neighbors, 0, slot * LANES), n > slot, low, scale, n)
+    for term in range(len(sums)):
+        store(table, (VECTORS + term, at), sums[term])
+    store(table, (_SIDE, at), side)
+    store(table, (_ROUNDING, at), largest * epsilon * scale)
 
 
 @subroutine
 def solve(table: Array, count: int) -> None:
     """Turn the first `count` columns into what `write` takes."""
+    for at in range(0, count, LANES):
+        _covariance_from_sums(table, at)
     diagonalise(table, count)
     for at in range(0, count, LANES):
         a, b, c = _triple(table, DIAGONAL, at)
@@ -90,7 +105,7 @@ def solve(table: Array, count: int) -> None:
         middle = maximum(maximum(minimum(a, b), minimum(maximum(a, b), c)), 0)
         most = maximum(maximum(maximum(a, b), c), 0)
         doubt = load(table, (_ROUNDING, at)) * (square_root(middle) + square_root(least))
-        is_clear = middle - least > load(table, (_COUNT, at)) * SUM_ERROR + doubt
+        is_clear = middle - least > load(table, (COUNT, at)) * SUM_ERROR + doubt
         deciding = select(abs(z) > LEVEL, z, select(abs(y) > LEVEL, y, x))
         sign, side = select(deciding < 0, splat(-1.0), 1.0), load(table, (_SIDE, at))
         for axis in range(3):
@@ -101,7 +116,7 @@ def solve(table: Array, count: int) -> None:
 
 @helper
 def write(table: Array, column: int, out: Shapes, row: int) -> None:
-    out.counts[row] = table[_COUNT, column]
+    out.counts[row] = table[COUNT, column]
     for axis in range(3):
         out.eigenvalues[row, axis] = table[DIAGONAL + axis, column]
         out.normals[row, axis] = table[VECTORS + axis, column]
@@ -119,8 +134,50 @@ def _bounds(neighbors: Array, axis: int, count: int) -> tuple[float, float]:
 
 
 @helper
-def _add(total: Any, terms: Any, n: float) -> Any:
-    return total + ((terms + n) - n)
+def _extent(low: Triple, high: Triple) -> tuple[Any, Any]:
+    """A box's longest side, and the size of its largest coordinate."""
+    side = maximum(maximum(maximum(high[0] - low[0], high[1] - low[1]), high[2] - low[2]), TINY)
+    highest = maximum(maximum(high[0], high[1]), high[2])
+    return side, maximum(highest, minimum(minimum(low[0], low[1]), low[2]) * -1.0)
+
+
+@helper
+def _no_sums() -> tuple[Any, ...]:
+    zero = splat(0.0)
+    return zero, zero, zero, zero, zero, zero, zero, zero, zero
+
+
+@helper
+def _add_points(
+    sums: tuple[Any, ...], points: Triple, present: Any, low: Triple, scale: Any, n: Any
+) -> tuple[Any, ...]:
+    """The sums are of x, y and z, of their squares, and of yz, zx and xy."""
+    x = select(present, (points[0] - low[0]) * scale, 0.0)
+    y = select(present, (points[1] - low[1]) * scale, 0.0)
+    z = select(present, (points[2] - low[2]) * scale, 0.0)
+    return (
+        _add(sums[:3], x, y, z, n)
+        + _add(sums[3:6], x * x, y * y, z * z, n)
+        + _add(sums[6:], y * z, z * x, x * y, n)
+    )
+
+
+@helper
+def _add(sums: tuple[Any, ...], a: Any, b: Any, c: Any, n: Any) -> Triple:
+    return sums[0] + ((a + n) - n), sums[1] + ((b + n) - n), sums[2] + ((c + n) - n)
+
+
+@helper
+def _covariance_from_sums(table: Array, at: int) -> None:
+    share = divide(splat(1.0), load(table, (COUNT, at)))
+    x, y, z = _triple(table, VECTORS, at)
+    means = x * share, y * share, z * share
+    for axis in range(3):
+        own, first, second = means[axis], means[(axis + 1) % 3], means[(axis + 2) % 3]
+        squares = load(table, (VECTORS + 3 + axis, at))
+        products = load(table, (VECTORS + 6 + axis, at))
+        store(table, (DIAGONAL + axis, at), squares * share - own * own)
+        store(table, (OFF + axis, at), products * share - first * second)
 
 
 @helper

@@ -8,21 +8,39 @@ from raggedpc._basics.devices import Array
 
 @helper
 def sort_by_digit(source: Array, target: Array, counters: Array, shift: int) -> None:
-    """A stable pass of a radix sort. The digit has as many values as there are `counters`."""
-    mask = np.uint64(len(counters) - 1)
+    """A stable pass of a radix sort. The digit has half as many values as there are `counters`.
+
+    In a scan's order digits repeat, and each step waits for the counter of the one before. So the
+    two halves of `source` take turns, with counters of their own.
+    """
+    size, half, by = len(counters) // 2, len(source) // 2, np.uint64(shift)
+    mask, early, late, rest = np.uint64(size - 1), counters[:size], counters[size:], source[half:]
     for digit in range(len(counters)):
         counters[digit] = 0
-    for at in range(len(source)):
-        counters[source[at] >> np.uint64(shift) & mask] += 1
+    for at in range(half):
+        early[source[at] >> by & mask] += 1
+        late[rest[at] >> by & mask] += 1
+    if len(rest) > half:
+        late[rest[half] >> by & mask] += 1
     total = 0
-    for digit in range(len(counters)):
-        counters[digit], total = total, total + counters[digit]
-    for at in range(len(source)):
-        word = source[at]
-        bucket = word >> np.uint64(shift) & mask
-        slot = counters[bucket]
-        counters[bucket] = slot + 1
-        target[slot] = word
+    for digit in range(size):
+        middle = total + early[digit]
+        early[digit], late[digit], total = total, middle, middle + late[digit]
+    for at in range(half):
+        _place(source[at], by, mask, early, target)
+        _place(rest[at], by, mask, late, target)
+    if len(rest) > half:
+        _place(rest[half], by, mask, late, target)
+
+
+@helper
+def _place(
+    word: np.uint64, shift: np.uint64, mask: np.uint64, counters: Array, target: Array
+) -> None:
+    bucket = word >> shift & mask
+    slot = counters[bucket]
+    counters[bucket] = slot + 1
+    target[slot] = word
 
 
 @helper

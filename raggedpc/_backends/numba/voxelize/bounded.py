@@ -61,7 +61,7 @@ def limited_voxels(
     def collect(first: int, last: int) -> None:
         most = min(int(counts_from_splits(row_splits[first : last + 1]).max(initial=0)), caps[1])
         table = np.empty(1 << (_SLOTS_PER_VOXEL * most + 1).bit_length(), np.uint32)
-        numbers, counters = np.empty(_BLOCK), np.empty(1 << _MAX_DIGIT_BITS, np.uint32)
+        numbers, counters = np.empty(_BLOCK), np.empty(2 << _MAX_DIGIT_BITS, np.uint32)
         room = _Room(table, table.view(np.uint64), numbers, numbers.view(np.uint64), counters)
         _collect(*inputs, shape, *caps, room, found, first, last)
 
@@ -204,7 +204,7 @@ def _sort(words: Array, spare: Array, counters: Array, key_bits: int) -> None:
     for at in range(passes):
         allow_interrupt(len(words))
         low, high = key_bits * at // passes, key_bits * (at + 1) // passes
-        sort_by_digit(source, target, counters[: 1 << (high - low)], 32 + low)
+        sort_by_digit(source, target, counters[: 2 << (high - low)], 32 + low)
         source, target = target, source
     for at in range(len(words) if passes % 2 else 0):
         words[at] = spare[at]

@@ -18,6 +18,7 @@ from raggedpc._backends.numba.simd import LANES, append_to_row
 from raggedpc._basics.devices import Array
 
 _DICE_FACTOR, _DICE_STEP = np.uint64(6364136223846793005), np.uint64(1442695040888963407)
+_FEW = 2 * LANES
 
 
 @kernel
@@ -61,11 +62,11 @@ def _longest_axis(points: PointLists, start: int, stop: int) -> int:
 def _select(values: Array, size: int, wanted: int, rows: Array) -> tuple[Any, int]:
     """The highest of the `wanted` lowest of `size` values, and its `ties` for `move_left`.
 
-    This is quickselect, which takes turns in two `rows`.
+    This is quickselect, which takes turns in two `rows`, until few are left.
     """
     side, source = 0, values
     dice = np.uint64(size)  # unsigned, since LLVM assumes that signed numbers never wrap
-    while True:
+    while size > _FEW:
         dice = dice * _DICE_FACTOR + _DICE_STEP  # sorted input is no worse
         a = source[np.uint64((np.int64(dice) >> 40 & 0xFFFFFF) * size >> 24)]
         b = source[np.uint64((np.int64(dice) >> 16 & 0xFFFFFF) * size >> 24)]
@@ -83,6 +84,27 @@ def _select(values: Array, size: int, wanted: int, rows: Array) -> tuple[Any, in
         goes_up = int64(wanted > lower)  # no branch: it could not be foreseen
         side, wanted = side ^ goes_up, wanted - goes_up * (size - higher)
         size, source = lower + goes_up * (higher - lower), rows[np.uint64(side)]
+    return _select_of_few(source, size, wanted)
+
+
+@helper
+def _select_of_few(values: Array, size: int, wanted: int) -> tuple[Any, int]:
+    """As `_select`, by counting for each value those below it, which takes no branch."""
+    lanes = simd.lane_numbers()
+    first, second = simd.load(values, 0), simd.load(values, LANES if size > LANES else 0)
+    one = other = simd.splat(np.int32(0))
+    for at in range(_FEW):
+        value = values[at] if at < size else values.dtype.type(np.inf)
+        one = simd.select(first > value, one + 1, one)
+        other = simd.select(second > value, other + 1, other)
+    is_one, is_other = (one < wanted) & (lanes < size), (other < wanted) & (lanes < size - LANES)
+    pivot = simd.highest_lane(
+        simd.maximum(simd.select(is_one, first, -np.inf), simd.select(is_other, second, -np.inf))
+    )
+    if simd.popcount(simd.bits(is_one) | simd.bits(is_other) << LANES) == wanted:
+        return pivot, -1
+    below = simd.maximum(simd.select(is_one, one, 0), simd.select(is_other, other, 0))
+    return pivot, wanted - simd.highest_lane(below)
 
 
 @kernel

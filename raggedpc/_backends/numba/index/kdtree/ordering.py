@@ -20,8 +20,10 @@ from raggedpc._basics.validation import MAX_INT32
 PADDING = 2 * LANES
 # This many points fit a thread's own cache.
 _RUN_SIZE = 1 << 13
-_JOBS_PER_THREAD, _LONGEST_JOB = 2, 1 << 17
+# Until runs are this short, all threads wait for each level. The first is of a thread's share.
+_LONGEST_SHARE, _LONGEST_JOB = 1.25, 1 << 17
 _WORK_PER_POINT = 8
+_POINTS_PER_STEP = 4  # in loading
 # A shared cut does about twice the work. It pays with this many points, and threads, to a cut.
 _LEAST_SHARED, _THREADS_PER_SHARED_CUT = 1 << 18, 8
 _SAMPLES = 1 << 12
@@ -52,9 +54,9 @@ def order_points(points: Array, row_splits: Array, shortest: int) -> PointLists:
             if start < total:
                 cut_run(ordered, row_splits, start, size, least, spare)
 
-    for_spans(load, total, total)
+    for_spans(load, total, total // _POINTS_PER_STEP)
     span = 1 << (total - 1).bit_length()
-    longest_job = min(max(total // (_JOBS_PER_THREAD * threads), _RUN_SIZE), _LONGEST_JOB)
+    longest_job = min(max(_LONGEST_SHARE * total / threads, _RUN_SIZE), _LONGEST_JOB)
     while span > shortest:
         firsts: Any = range(0, total, span)
         least = span // 2 if span > longest_job else shortest

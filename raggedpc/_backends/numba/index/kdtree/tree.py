@@ -89,7 +89,7 @@ def _fitted(
     def fit(first: int, last: int) -> None:
         _fit_leaves(tree, first * _GROUP_SIZE, min(last * _GROUP_SIZE, total))
 
-    for_spans(fit, groups[0], total)
+    for_spans(fit, groups[0], total // 2)
     _fit_parents(tree)
     return tree
 

@@ -2,7 +2,8 @@
 
 Each query has a lane. Each point of a visited leaf gets a *slot*, and in each lane a *key*: its
 score as float32, with the slot for its last bits. Sorting networks keep each lane's lowest keys.
-Keys order as pairs do, except where scores nearly tie, and there the exact scores decide.
+Keys order as pairs do, except where scores nearly tie, and there the exact scores decide. Rows of
+one point need no keys.
 
 A packet that meets too many leaves is halved. Where even one query does, as in a crowd of equal
 points, the queries are left to `singly`.
@@ -42,6 +43,7 @@ from raggedpc._backends.numba.simd.float_bits import (
 from raggedpc._backends.numba.sorting.by_heap import precedes
 from raggedpc._backends.numba.sorting.by_network import BLOCK, block_of, keep_lowest
 from raggedpc._basics.devices import Array
+from raggedpc._basics.validation import MAX_INT32
 
 MAX_K = 128
 _SLOTS = 1 << 11
@@ -55,9 +57,9 @@ _GIVEN_UP = 256
 # Vectors of `_Scratch.reals`: the limits, the scores above which no point is wanted any more, and
 # each slot's scores.
 _LIMITS, _BOUNDS, _SCORES = 0, LANES, 2 * LANES
-# Vectors of `_Scratch.integers`: the rows' lengths, the excluded points, and for each level the
-# order of the pending children.
-_SIZES, _EXCLUDED, _ORDERS = 0, LANES, 2 * LANES
+# Vectors of `_Scratch.integers`: the rows' lengths, the excluded points, the points of rows of one,
+# and for each level the order of the pending children.
+_SIZES, _EXCLUDED, _NEAREST, _ORDERS = 0, LANES, 2 * LANES, 3 * LANES
 # Entries of `_Scratch.progress`: how many slots there are, are wanted, and are merged.
 _USED, _WANTED, _MERGED = range(3)
 
@@ -160,8 +162,9 @@ def _load_rows(
         integers[uint64(_SIZES) + lane], longest = size, max(longest, size)
     store(reals, _BOUNDS, load(reals, _LIMITS))
     store(integers, _EXCLUDED, load(task.rows, place) + task.first_excluded)
+    store(integers, _NEAREST, splat(MAX_INT32))
     scratch.progress[_USED] = scratch.progress[_WANTED] = scratch.progress[_MERGED] = 0
-    for row in range(0 if counts else _in_blocks(longest) + 1):
+    for row in range(0 if counts or longest == 1 else _in_blocks(longest) + 1):
         store(scratch.lowest, row * LANES, splat(_NO_KEY))
     return longest
 
@@ -223,14 +226,15 @@ def _choose(tree: Tree, packet: _Packet, path: Path, level: int, parent: int) ->
 @helper
 def _offer(tree: Tree, middle: Query, packet: _Packet, leaf: int) -> int:
     scratch, start = packet.scratch, leaf * LEAF_SIZE
-    slot = 0 if packet.counts else scratch.progress[_USED]
-    wanted = _score_leaf(tree, packet, start, slot)
-    if packet.excludes or start < middle.start or start + LEAF_SIZE > middle.stop:
-        _strike_out(tree, middle, packet, start, slot)
-    if packet.counts:
-        _count(packet)
+    if packet.counts or packet.size == 1:
+        _score_leaf(tree, middle, packet, start, int64(0))
+        if packet.counts:
+            _count(packet)
+        else:
+            _keep_nearest(tree, packet, start)
     else:
-        size = scratch.progress[_WANTED]
+        slot, size = scratch.progress[_USED], scratch.progress[_WANTED]
+        wanted = _score_leaf(tree, middle, packet, start, slot)
         for at in range(0, LEAF_SIZE, LANES):
             store(scratch.indices, slot + at, load(tree.indices, start + at))
             slots = simd.lane_numbers() + (slot + at)
@@ -244,7 +248,7 @@ _walk = depth_first(_admit, _choose, _offer)
 
 
 @helper
-def _score_leaf(tree: Tree, packet: _Packet, start: int, slot: int) -> int:
+def _score_leaf(tree: Tree, middle: Query, packet: _Packet, start: int, slot: int) -> int:
     """Write the scores from `slot` on, and return a bit for each point that some lane wants."""
     xyz, reals = tree.coordinates, packet.scratch.reals
     bounds, wanted = load(reals, _BOUNDS), 0
@@ -254,6 +258,8 @@ def _score_leaf(tree: Tree, packet: _Packet, start: int, slot: int) -> int:
         scores = scores_to(int64(L2), packet.lanes, point)
         store(reals, _SCORES + (slot + at) * LANES, scores)
         wanted |= int64(simd.bits(scores <= bounds) != 0) << at
+    if packet.excludes or start < middle.start or start + LEAF_SIZE > middle.stop:
+        _strike_out(tree, middle, packet, start, slot)
     return wanted
 
 
@@ -278,6 +284,21 @@ def _count(packet: _Packet) -> None:
         sizes = simd.select(load(reals, _SCORES + slot * LANES) <= bounds, sizes + 1, sizes)
     store(integers, _SIZES, sizes)
     store(reals, _BOUNDS, simd.select(sizes < packet.size, bounds, -1))
+
+
+@helper
+def _keep_nearest(tree: Tree, packet: _Packet, start: int) -> None:
+    """Each lane's bound is the score of its nearest point so far."""
+    reals, integers = packet.scratch.reals, packet.scratch.integers
+    lowest = before = load(reals, _BOUNDS)
+    for slot in range(LEAF_SIZE):
+        lowest = simd.minimum(load(reals, _SCORES + slot * LANES), lowest)
+    nearest = simd.select(lowest == before, load(integers, _NEAREST), MAX_INT32)
+    for slot in range(LEAF_SIZE):
+        lower = simd.minimum(nearest, tree.indices[uint64(start + slot)])
+        nearest = simd.select(load(reals, _SCORES + slot * LANES) == lowest, lower, nearest)
+    store(reals, _BOUNDS, lowest)
+    store(integers, _NEAREST, nearest)
 
 
 @helper
@@ -311,7 +332,7 @@ def _merge(packet: _Packet, pads: bool) -> None:
 
 @helper
 def _finish(task: Task, place: int, width: int, packet: _Packet, output: Output) -> None:
-    if packet.size and not packet.counts:
+    if packet.size > 1 and not packet.counts:
         _merge(packet, packet.size > BLOCK)
     for lane in range(uint64(width)):
         row = int64(np.uint32(task.rows[uint64(place) + lane]))
@@ -333,6 +354,10 @@ def _write(
     """Write a lane's row in the order of its keys, and mend what their lost bits hide."""
     start, last, highest = uint64(first), uint64(first + size - 1), np.float32(-1)
     scratch = packet.scratch
+    if packet.size == 1:
+        scores[start] = scratch.reals[uint64(_BOUNDS) + lane]
+        indices[start] = scratch.integers[uint64(_NEAREST) + lane]
+        return
     keys, own_scores = scratch.lowest[lane:], scratch.reals[uint64(_SCORES) + lane :]
     for rank in range(uint64(size)):
         slot = keys[rank * uint64(LANES)] & _SLOT_MASK

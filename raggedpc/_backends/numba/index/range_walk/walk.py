@@ -102,7 +102,8 @@ class Walks:
         self._tiles = plan_tiles(queries.points, queries.row_splits, self.threads)
         self._is_self = queries.points is points
         self._sizes: dict[int, tuple[int, int, float]] = {}
-        self._tapes: dict[int, Array] = {}
+        self.tapes: dict[int, Array] = {}
+        """Of the tiles whose recording is whole."""
 
     def run(
         self,
@@ -110,38 +111,48 @@ class Walks:
         only_counts: bool = False,
         record: bool = False,
         enough: int = MAX_INT32,
+        shortcut: Callable[[int], bool] = lambda tile: False,
     ) -> None:
         """Call `visit` for each tile, from several threads. Each query is in exactly one leaf.
 
         With `record`, later runs are quicker. `visit` must then take every leaf. A leaf's list
-        need hold only the first `enough` neighbours of each query.
+        need hold only the first `enough` neighbours of each query. A tile is not walked if
+        `shortcut` has done it.
         """
 
         def visit_tile(number: int) -> None:
+            if shortcut(number):
+                return
             walk = self._start(number, only_counts, record, enough)
             visit(walk)
             if walk.tape[0]:
-                self._tapes[number] = walk.tape
+                self.tapes[number] = walk.tape
 
         for_each(visit_tile, range(len(self._tiles)), self.threads)
+
+    def num_candidates(self, tile: int) -> int:
+        """No leaf of a tile that has been walked has more."""
+        return self._sizes[tile][1]
 
     def _first_lists(self, tile: Tile) -> tuple[_List, _List, float]:
         """A part's queries, its candidates and its largest limit. A scan reads the whole cloud."""
         queries, limit = self._queries, self._limit
         inside = None
         if len(queries.limits) > 1 or not self._is_self:
-            inside = _gather(tile, queries.points, queries.row_splits, LINF, 0.0, tile.share)
+            cloud = queries.points, queries.row_splits
+            inside = _gather(tile, *cloud, LINF, 0.0, tile.share, _QUERY_ROOM)
             if len(queries.limits) > 1:  # one wide radius must not widen every tile
                 limit = float(queries.limits.take(inside[0].rows[: inside[1]]).max(initial=0))
         share = tile.share * len(self._points) // len(queries.points)
-        near = _gather(tile, self._points, self._row_splits, self._metric, limit, share)
+        cloud = self._points, self._row_splits
+        near = _gather(tile, *cloud, self._metric, limit, share, _CANDIDATE_ROOM)
         if inside is None:
-            lists = new_lists(near[1], self._points.dtype)
+            lists = _new_stack(near[1], _QUERY_ROOM, self._points)
             inside = lists, _keep_inside(*near, tile.box, lists)
         return inside, near, limit
 
     def _start(self, number: int, only_counts: bool, record: bool, enough: int) -> Walk:
-        tile, tape = self._tiles[number], self._tapes.get(number)
+        tile, tape = self._tiles[number], self.tapes.get(number)
         if tape is not None:
             walk = self._new_walk(number, tape, MAX_INT32 + 1, enough)
             walk.state[_REPLAYED] = recording.START
@@ -155,23 +166,25 @@ class Walks:
             return self._new_walk(number, tape, leave_out_from, enough)
         inside, candidates, limit = self._first_lists(tile)
         self._sizes[number] = inside[1], candidates[1], limit
-        walk = self._new_walk(number, tape, leave_out_from, enough)
-        for (source, size), target in ((inside, walk.queries), (candidates, walk.candidates)):
-            target.xyz[:, : size + STORE_ROOM] = source.xyz[:, : size + STORE_ROOM]
-            target.rows[:size] = source.rows[:size]
+        walk = self._new_walk(number, tape, leave_out_from, enough, inside[0], candidates[0])
         walk.waiting[0] = Leaf(0, inside[1], 0, candidates[1], 0)
         walk.state[_CLOUD], walk.state[_DEPTH] = 1, inside[1] > 0
         return walk
 
-    def _new_walk(self, number: int, tape: Array, leave_out_from: int, enough: int) -> Walk:
+    def _new_walk(
+        self, number: int, tape: Array, leave_out_from: int, enough: int, *filled: PointLists
+    ) -> Walk:
         tile, queries, dtype = self._tiles[number], self._queries, self._points.dtype
         num_queries, num_candidates, limit = self._sizes[number]
         clouds = slice(tile.first_cloud, tile.stop_cloud + 1)
-        query_lists = new_lists(_QUERY_ROOM * num_queries + _PADDING, dtype)
+        query_lists, candidates = filled or (
+            _new_stack(num_queries, _QUERY_ROOM, self._points),
+            _new_stack(num_candidates, _CANDIDATE_ROOM, self._points),
+        )
         return Walk(
             number,
             query_lists,
-            new_lists(_CANDIDATE_ROOM * num_candidates + _PADDING, dtype),
+            candidates,
             readonly(queries.limits),
             np.empty(len(query_lists.rows) if len(queries.limits) > 1 else 0, dtype),
             self._metric,
@@ -189,18 +202,23 @@ class Walks:
         )
 
 
+def _new_stack(first_size: int, room: int, like: Array) -> PointLists:
+    return new_lists(room * first_size + _PADDING, like.dtype)
+
+
 def _gather(
-    part: Tile, points: Array, row_splits: Array, metric: int, limit: float, guess: int
+    part: Tile, points: Array, row_splits: Array, metric: int, limit: float, guess: int, room: int
 ) -> _List:
     """The points within `limit` of a part, in one scan unless they far exceed the `guess`."""
     start, stop = row_splits[part.first_cloud : part.stop_cloud + 1]
-    points, room = readonly(points), min(2 * guess, int(stop - start))
+    points, most = readonly(points), min(guess + guess // 2, int(stop - start))
     while True:
-        lists = new_lists(room, points.dtype)
+        lists = _new_stack(most, room, points)
         size = point_lists.gather_near(points, start, stop, part.box, metric, limit, lists)
-        if size <= room:
+        if size <= most:
             return lists, size
-        room = size
+        del lists
+        most = size
 
 
 @kernel
@@ -214,11 +232,6 @@ def _keep_inside(source: PointLists, size: int, box: Array, target: PointLists) 
         kept = point_lists.append(target, kept, lanes, simd.load(source.rows, slot), keep)
     point_lists.close(target, kept)
     return kept
-
-
-def longest_list(walk: Walk) -> int:
-    """No leaf has more candidates than this."""
-    return len(walk.candidates.rows) // _CANDIDATE_ROOM
 
 
 @helper
