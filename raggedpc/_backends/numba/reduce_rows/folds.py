@@ -16,6 +16,7 @@ from raggedpc._backends.numba.runtime.compiling import helper, kernel
 from raggedpc._backends.numba.runtime.index_slots import IndexSlots, index_at, index_count
 from raggedpc._backends.numba.simd import (
     LANES,
+    divide,
     load,
     load_within,
     maximum,
@@ -23,7 +24,6 @@ from raggedpc._backends.numba.simd import (
     prefetch,
     select,
     splat,
-    store,
     store_within,
 )
 from raggedpc._backends.protocol.reduce_rows import CHUNK, REDUCTIONS
@@ -145,10 +145,7 @@ def _by_vectors(ranges: Ranges, how: int, average: bool, scratch: FoldScratch, o
             for position in range(start + 1, stop):
                 total = _combine_lanes(total, _lanes(ranges, position, channel, scratch), how)
             if average:
-                store(totals, 0, total)
-                for lane in range(LANES):
-                    totals[lane] /= max(stop - start, 1)
-                total = load(totals, 0)
+                total = divide(total, splat(totals.dtype.type(max(stop - start, 1))))
             # What spills over into later rows is written again when their turn comes.
             store_within(out, row * ranges.channels + channel, total, totals)
             channel += LANES

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -14,7 +15,9 @@ _Typing = tuple[Any, Callable[..., Any]]
 
 @intrinsic
 def divide(_: Any, left: Any, right: Any) -> _Typing:
-    return left(left, right), lambda _, builder, __, args: builder.fdiv(*args)
+    """Integers are rounded towards zero, so that code for any dtype compiles."""
+    name = "fdiv" if isinstance(left.dtype, types.Float) else "sdiv"
+    return left(left, right), lambda _, builder, __, args: getattr(builder, name)(*args)
 
 
 @intrinsic
