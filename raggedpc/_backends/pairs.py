@@ -1,10 +1,9 @@
-"""The rows of a search: allocating them between its two passes, and finishing their scores."""
+"""Allocating the rows of a search, between its two passes."""
 
 from typing import Any
 
 import numpy as np
 
-from raggedpc._backends import backend_name, implementation
 from raggedpc._backends.protocol.pairs import Pairs
 from raggedpc._basics.devices import Array, namespace
 from raggedpc._basics.memory import require_memory
@@ -40,11 +39,3 @@ def require_room_for_pairs(like: Array, total: int, pair_size: int) -> None:
         'Ask for fewer (a smaller radius, max_neighbors or k), use index_dtype="int32", take them '
         "in chunks with iter_radius_search, or only count them with count_neighbors.",
     )
-
-
-def take_square_roots(scores: Array) -> None:
-    """In place."""
-    if backend_name(scores) == "numba":
-        implementation("square_roots", scores).take_square_roots(scores)
-    else:
-        namespace(scores).sqrt(scores, out=scores)

@@ -21,7 +21,7 @@ IDENTICAL = frozenset(
 
 _BUILDERS = ("build_tree", "build_index")
 # Beyond these, compiling is the quicker way to an answer.
-_MOST_ROWS, _MOST_TWIN_SECONDS = 1_000_000, 4.0
+_MOST_ROWS, _MOST_TWIN_SECONDS = 1_000_000, 6.0
 # By now a helper that works has finished.
 _MOST_SECONDS_IN_ALL = 30.0
 _seconds_spent = 0.0

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from raggedpc._backends.array_calls import take_rows
 from raggedpc._basics import row_splits as splits
 from raggedpc._basics.coordinates import as_points, require_finite
 from raggedpc._basics.devices import (
@@ -88,8 +89,8 @@ class CloudBase(awkward_layouts.AwkwardArgument, Movable):
 
     def _taken(self, positions: Array, row_splits: Array, metadata: Metadata | None) -> Self:
         """The selection of the points at `positions`, cut into clouds by `row_splits`."""
-        attributes = {name: splits.take(data, positions) for name, data in self._attributes.items()}
-        points = splits.take(self.points, positions)
+        attributes = {name: take_rows(data, positions) for name, data in self._attributes.items()}
+        points = take_rows(self.points, positions)
         if isinstance(positions, slice):
             with on_device(self.device):
                 positions = namespace(points).arange(positions.start, positions.stop, dtype="int64")

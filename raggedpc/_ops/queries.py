@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from raggedpc._backends.pairs import allocate_pairs, take_square_roots
+from raggedpc._backends.array_calls import take_square_roots
+from raggedpc._backends.pairs import allocate_pairs
 from raggedpc._backends.protocol.pairs import METRICS, Pairs, Queries
 from raggedpc._basics.coordinates import as_points, require_finite
 from raggedpc._basics.devices import CPU, Array, namespace, on_own_device, require_device

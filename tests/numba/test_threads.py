@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from llvmlite.binding import get_host_cpu_features
 
 import raggedpc
 from raggedpc._backends import backend_name
@@ -106,8 +107,11 @@ def test_the_default_thread_count(monkeypatch):
         raggedpc.set_num_threads(0)
 
 
-def test_a_cpu_without_wide_vectors(tmp_path):
-    """Numba compiles for a generic CPU, which takes the portable forms of the vector helpers."""
+@pytest.mark.parametrize("features", ["", "+avx2"])
+def test_a_cpu_without_the_widest_vectors(features, tmp_path):
+    """The vector helpers have a portable form, one for AVX2 and one for AVX-512."""
+    if features and not get_host_cpu_features().get("avx2"):
+        pytest.skip("this CPU has no AVX2")
     program = (
         "import numpy as np, raggedpc\n"
         "pc = raggedpc.RaggedPointCloud(np.random.default_rng(0).random((999, 3)))\n"
@@ -116,5 +120,19 @@ def test_a_cpu_without_wide_vectors(tmp_path):
         "    print(np.array_equal(found, pc.radius_search(0.2).indices))"
     )
     settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    settings["NUMBA_CPU_FEATURES"] = features
     output = subprocess.check_output([sys.executable, "-c", program], env=os.environ | settings)
     assert output.strip() == b"True"
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_large_selection_keeps_every_row_in_its_place(threads):
+    raggedpc.set_num_threads(threads)
+    rng = np.random.default_rng(0)
+    points, names = rng.random((400_000, 3)), rng.integers(0, 99, 400_000).astype("U6")
+    attributes = {"features": rng.random((400_000, 2, 2)), "names": names}
+    rows = rng.integers(0, len(points), 70_001)
+    chosen = raggedpc.RaggedPointCloud(points, attributes=attributes).select(rows)
+    np.testing.assert_array_equal(chosen.points, points[rows])
+    for name, values in attributes.items():
+        np.testing.assert_array_equal(chosen.attributes[name], values[rows], strict=True)

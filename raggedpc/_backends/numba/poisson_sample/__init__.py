@@ -35,7 +35,9 @@ def kept_rows(
     given = np.empty(0, np.uint64) if priorities is None else priorities
     task = Task(points, row_splits, limits, sizes, given, first_state(seed), fates)
     rows: Array = None
-    count, cut = len(points), True
+    count = len(points)
+    # For a single sweep, cutting costs as much as more threads would save.
+    cut = count > _LARGEST_TILE or threads_for(count // 2) > 1
     while _run_round(task, rows, cut) and len(rows := positions_of(fates, IN_DOUBT)):
         count, cut = len(rows), 2 * len(rows) < count
     return positions_of(fates, KEPT)

@@ -14,7 +14,7 @@ from raggedpc._backends.numba.index import point_lists
 from raggedpc._backends.numba.index.point_lists import PointLists
 from raggedpc._backends.numba.runtime.compiling import helper, kernel
 from raggedpc._backends.numba.runtime.row_splits import row_of
-from raggedpc._backends.numba.simd import LANES, append_to_row
+from raggedpc._backends.numba.simd import LANES, STORE_ROOM, append_to_row
 from raggedpc._basics.devices import Array
 
 _DICE_FACTOR, _DICE_STEP = np.uint64(6364136223846793005), np.uint64(1442695040888963407)
@@ -45,6 +45,18 @@ def cut_run(
         half >>= 1
 
 
+def dividing_value(values: Array, wanted: int) -> Any:
+    """A value that none of the `wanted` >= 1 lowest is above, and none of the others is below."""
+    rows = np.empty((3, len(values) + STORE_ROOM), values.dtype)
+    rows[2, : len(values)] = values
+    return values.dtype.type(_dividing_value(rows, len(values), wanted))
+
+
+@kernel
+def _dividing_value(rows: Array, size: int, wanted: int) -> Any:
+    return _select(rows[2], size, wanted, rows)[0]
+
+
 @helper
 def _longest_axis(points: PointLists, start: int, stop: int) -> int:
     low = high = point_lists.load(points, stop - LANES)
@@ -60,7 +72,7 @@ def _longest_axis(points: PointLists, start: int, stop: int) -> int:
 
 @helper
 def _select(values: Array, size: int, wanted: int, rows: Array) -> tuple[Any, int]:
-    """The highest of the `wanted` lowest of `size` values, and its `ties` for `move_left`.
+    """The `dividing_value` of `size` values, and its `ties` for `move_left`.
 
     This is quickselect, which takes turns in two `rows`, until few are left.
     """

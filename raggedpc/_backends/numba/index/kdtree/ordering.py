@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from raggedpc._backends.numba.index.kdtree.cuts import cut_run, move_left
+from raggedpc._backends.numba.index.kdtree.cuts import cut_run, dividing_value, move_left
 from raggedpc._backends.numba.index.point_lists import PointLists, new_lists
 from raggedpc._backends.numba.runtime.compiling import kernel, readonly
 from raggedpc._backends.numba.runtime.threads import for_each, for_spans, threads_for
@@ -135,12 +135,12 @@ def _cut_together(
 def _select_together(
     pieces: list[Array], wanted: int, sample: Array, share: float
 ) -> tuple[Any, list[int], list[int]] | None:
-    """The highest of the `wanted` lowest values, and how many of those each piece has: in all, and
-    at that value. None if it lies outside the band that the sample suggests.
+    """The `dividing_value`, and how many of the `wanted` lowest each piece has: in all, and at that
+    value. None if it lies outside the band that the sample suggests.
     """
-    guess, sample = int(share * _SAMPLES), np.sort(sample)
-    low = sample[guess - _BRACKET] if guess >= _BRACKET else -np.inf
-    high = sample[guess + _BRACKET] if guess + _BRACKET < _SAMPLES else np.inf
+    guess = int(share * _SAMPLES)
+    low = dividing_value(sample, guess - _BRACKET) if guess > _BRACKET else -np.inf
+    high = dividing_value(sample, guess + _BRACKET) if guess + _BRACKET < _SAMPLES else np.inf
     below, bands = [0] * len(pieces), pieces.copy()
 
     def sift(piece: int) -> None:
@@ -150,11 +150,10 @@ def _select_together(
         bands[piece] = values.compress(is_low ^ (values <= high))
 
     for_each(sift, range(len(pieces)), len(pieces))
-    band, rank = np.concatenate(bands), wanted - sum(below) - 1
-    if not 0 <= rank < len(band):
+    band, from_band = np.concatenate(bands), wanted - sum(below)
+    if not 0 < from_band <= len(band):
         return None
-    band.partition(rank)
-    pivot, ties = band[rank], []
+    pivot, ties = dividing_value(band, from_band), []
     lefts = [n + int(np.count_nonzero(own < pivot)) for n, own in zip(below, bands, strict=True)]
     missing = wanted - sum(lefts)
     for piece, own in enumerate(bands):
