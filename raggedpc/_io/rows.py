@@ -11,12 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from raggedpc._backends.numba.runtime.threads import for_each, threads_for
 from raggedpc._basics.errors import require
 from raggedpc._io import fields, text
 from raggedpc._io.scan import Array, Scan
 
 # A piece fits in the cache, and one untidy line has only its own piece looked at line by line.
 _PIECE_CHARACTERS = 1 << 18
+_PIECES_AT_ONCE = 32
 _LARGEST_EXACT_INTEGER = 2**53
 _SWAPPED_MARKS = bytes.maketrans(b",.", b".,")
 _QUOTED = r'("(?:[^"\n]|"")*+)"?'
@@ -41,11 +43,11 @@ class Rows:
         """An Arrow array of strings for each column."""
         arrow, csv = require("pyarrow", "io"), require("pyarrow.csv", "io")
         types = {str(column): arrow.string() for column in range(self.width)}
-        chunks: list[list[Any]] = [[] for _ in types]
-        for piece, numbers in self._pieces():
+
+        def table_of(piece: str) -> Any:
             data = f"\n{piece}".encode()  # Or Arrow would skip a stray byte-order mark.
             try:
-                table = csv.read_csv(
+                return csv.read_csv(
                     arrow.py_buffer(data),
                     csv.ReadOptions(
                         use_threads=False, block_size=len(data) + 1, column_names=list(types)
@@ -53,11 +55,19 @@ class Rows:
                     csv.ParseOptions(delimiter=self.delimiter or " "),
                     csv.ConvertOptions(check_utf8=False, column_types=types),
                 )
-            except arrow.ArrowInvalid:
-                self._fitted_lines(piece, numbers)  # Names the line.
-                raise
-            for own, column in zip(chunks, table.columns, strict=True):
-                own += column.chunks
+            except arrow.ArrowInvalid as error:
+                return error
+
+        chunks: list[list[Any]] = [[] for _ in types]
+        pieces = self._pieces()
+        while some := list(itertools.islice(pieces, _PIECES_AT_ONCE)):
+            tables = self._map(table_of, [piece for piece, _ in some])
+            for (piece, numbers), table in zip(some, tables, strict=True):
+                if isinstance(table, Exception):
+                    self._fitted_lines(piece, numbers)  # Names the line.
+                    raise table
+                for own, column in zip(chunks, table.columns, strict=True):
+                    own += column.chunks
         return [arrow.chunked_array(own, arrow.string()) for own in chunks]
 
     def numbers(self, columns: Iterable[int]) -> dict[int, Array]:
@@ -76,7 +86,8 @@ class Rows:
         if self._is_padded:
             cells = compute.ascii_trim_whitespace(cells)
         try:
-            values = cells.cast("float64").to_numpy()
+            parts = self._map(lambda chunk: chunk.cast("float64"), cells.chunks)
+            values = arrow.chunked_array(parts, "float64").to_numpy()
             if not np.isnan(values).any() or "(" not in self.text:  # Arrow takes nan(1) for NaN.
                 return values, np.empty(0, int)
         except arrow.ArrowInvalid:
@@ -165,6 +176,16 @@ class Rows:
     @cached_property
     def _is_padded(self) -> bool:
         return self.delimiter is not None and " " in self.text
+
+    def _map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """On all threads, for calls to Arrow."""
+        results = list(items)
+
+        def run(at: int) -> None:
+            results[at] = function(items[at])
+
+        for_each(run, range(len(items)), threads_for(len(self.text) // 8))
+        return results
 
     def _pieces(self) -> Iterator[tuple[str, Sequence[int]]]:
         """Runs of lines, and their numbers. Each line is empty, or as Arrow takes a row."""
