@@ -31,8 +31,8 @@ class Grid:
         self.counts = np.diff(self.splits)
         # Axis by axis, on which NumPy is several times as fast as on rows of three.
         self._axes = take(points, self.members).T.copy()
-        self._low = np.minimum.reduceat(self._axes, starts, axis=1)
-        self._high = np.maximum.reduceat(self._axes, starts, axis=1)
+        self.low = np.minimum.reduceat(self._axes, starts, axis=1).T
+        self.high = np.maximum.reduceat(self._axes, starts, axis=1).T
 
     def keys_of(self, positions: Array, clouds: Array) -> Array:
         """The packed (cloud, x, y, z) of each position's cell."""
@@ -52,7 +52,7 @@ class Grid:
 
     def score_range(self, metric: str, positions: Array, cells: Array) -> tuple[Array, Array]:
         """The least and the greatest score that a point of each cell can have."""
-        low, high = self._low.take(cells, axis=1).T, self._high.take(cells, axis=1).T
+        low, high = (corner.T.take(cells, axis=1).T for corner in (self.low, self.high))
         positions = np.asfortranarray(positions)
         with np.errstate(over="ignore"):
             farthest = np.where(positions - low > high - positions, low, high)
