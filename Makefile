@@ -32,7 +32,7 @@ test-bounds: .venv/test
 
 test-newest:
 	$(NEWEST) -m venv build/newest
-	build/newest/bin/pip install --quiet -e . hypothesis pytest pytest-xdist scikit-learn shapely
+	build/newest/bin/pip install --quiet -e . hypothesis pyarrow pytest pytest-xdist scikit-learn shapely webencodings
 	build/newest/bin/python -m pytest -n auto tests/ops tests/types -m "not emulated" $(ARGS)
 
 test-arm:

@@ -20,10 +20,11 @@ def take_square_roots(scores: Array) -> None:
 
 def take_rows(array: Array, positions: Array | slice) -> Array:
     """`take`, for flat `positions`."""
-    is_long = not isinstance(positions, slice) and len(positions) >= _LEAST_SHARED_ROWS
+    if isinstance(positions, slice) or len(positions) < _LEAST_SHARED_ROWS:
+        return take(array, positions)
     # For each span, NumPy would copy the whole of a strided array.
     is_plain = array.flags.c_contiguous and array.dtype.kind in "biuf"
-    is_worth_it = is_long and is_plain and array.nbytes >= _LEAST_SHARED_BYTES
+    is_worth_it = is_plain and array.nbytes >= _LEAST_SHARED_BYTES
     if not (is_worth_it and backend_name(array) == "numba" and get_num_threads() > 1):
         return take(array, positions)
     require_room_for_copies(array, len(positions))

@@ -59,8 +59,7 @@ class Rows:
                 return error
 
         chunks: list[list[Any]] = [[] for _ in types]
-        pieces = self._pieces()
-        while some := list(itertools.islice(pieces, _PIECES_AT_ONCE)):
+        for some in self._some_pieces():
             tables = self._map(table_of, [piece for piece, _ in some])
             for (piece, numbers), table in zip(some, tables, strict=True):
                 if isinstance(table, Exception):
@@ -186,6 +185,19 @@ class Rows:
 
         for_each(run, range(len(items)), threads_for(len(self.text) // 8))
         return results
+
+    def _some_pieces(self) -> Iterator[list[tuple[str, Sequence[int]]]]:
+        some = []
+        try:
+            for piece in self._pieces():
+                some.append(piece)
+                if len(some) == _PIECES_AT_ONCE:
+                    yield some
+                    some = []
+        except ValueError:
+            yield some  # Arrow may find a fault on an earlier line.
+            raise
+        yield some
 
     def _pieces(self) -> Iterator[tuple[str, Sequence[int]]]:
         """Runs of lines, and their numbers. Each line is empty, or as Arrow takes a row."""

@@ -235,3 +235,11 @@ def test_lists_of_kitti_files_give_a_row_each(tmp_path):
     matrices = [raggedpc.read_kitti_calibration(path).tolist() for path in paths]
     assert raggedpc.read_kitti_calibration(paths).tolist() == matrices
     assert raggedpc.read_kitti_calibration([]).shape == (0, 4, 4)
+
+
+def test_the_first_bad_line_is_named_though_its_piece_has_the_right_number_of_commas(tmp_path):
+    lines = ["1.5,2.5,3.5"] * 100_000
+    lines[10], lines[20], lines[60_000] = "1,2,3,4", "1,2", "1,2"
+    (tmp_path / "a.csv").write_text("\n".join(["x,y,z", *lines]))
+    with pytest.raises(ValueError, match="line 12 has 4 values"):
+        raggedpc.read(tmp_path / "a.csv")

@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from raggedpc._backends.numba.index.parts import cut_batch, sample_positions
-from raggedpc._backends.numba.index.point_lists import gather_near, new_lists
-from raggedpc._backends.numba.index.scores import LINF
 from raggedpc._backends.numba.runtime import threads
 from raggedpc._backends.numba.runtime.compiling import kernel, readonly
 from raggedpc._basics.devices import Array
@@ -121,22 +119,9 @@ def plan_tiles(points: Array, row_splits: Array, workers: int) -> list[Tile]:
     return tiles
 
 
-def largest_list(
-    tile: Tile, points: Array, row_splits: Array, metric: int = LINF, limit: float = 0.0
-) -> int:
-    """The most points that one cloud has in the tile, or within `limit` of it."""
+def largest_cloud(tile: Tile, row_splits: Array) -> int:
     splits = row_splits[tile.first_cloud : tile.stop_cloud + 1]
-    if not tile.is_part:
-        return int(splits[1] - splits[0] if len(splits) == 2 else counts_from_splits(splits).max())
-    no_room = new_lists(0, points.dtype)
-    return int(gather_near(readonly(points), *splits, tile.box, metric, limit, no_room))
-
-
-def rows_in(part: Tile, points: Array, row_splits: Array) -> Array:
-    """The rows of the points in a tile that `is_part`."""
-    lists = new_lists(largest_list(part, points, row_splits), points.dtype)
-    start, stop = row_splits[part.first_cloud : part.stop_cloud + 1]
-    return lists.rows[: gather_near(readonly(points), start, stop, part.box, LINF, 0.0, lists)]
+    return int(splits[1] - splits[0] if len(splits) == 2 else counts_from_splits(splits).max())
 
 
 @kernel

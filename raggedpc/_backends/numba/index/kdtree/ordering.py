@@ -20,7 +20,7 @@ from raggedpc._basics.validation import MAX_INT32
 PADDING = 2 * LANES
 # This many points fit a thread's own cache.
 _RUN_SIZE = 1 << 13
-# Until runs are this short, all threads wait for each level. The first is of a thread's share.
+# All threads wait for each level, until runs are within this many of their shares and this length.
 _LONGEST_SHARE, _LONGEST_JOB = 1.25, 1 << 17
 _WORK_PER_POINT = 8
 _POINTS_PER_STEP = 4  # in loading

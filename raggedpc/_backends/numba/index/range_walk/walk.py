@@ -20,12 +20,7 @@ from raggedpc._backends.numba.index import point_lists
 from raggedpc._backends.numba.index.point_lists import LIST_GAP, PointLists, Triple, new_lists
 from raggedpc._backends.numba.index.range_walk import recording
 from raggedpc._backends.numba.index.scores import L2, LINF
-from raggedpc._backends.numba.index.tiles import (
-    STEPS_PER_POINT,
-    Tile,
-    largest_list,
-    plan_tiles,
-)
+from raggedpc._backends.numba.index.tiles import STEPS_PER_POINT, Tile, largest_cloud, plan_tiles
 from raggedpc._backends.numba.runtime.compiling import helper, kernel, readonly, subroutine
 from raggedpc._backends.numba.runtime.threads import for_each, threads_for
 from raggedpc._backends.numba.simd import LANES, STORE_ROOM
@@ -160,8 +155,8 @@ class Walks:
         tape = recording.new_tape(tile.share if record else 0)
         leave_out_from = (_CROWD if record else 0) if only_counts else MAX_INT32 + 1
         if not tile.is_part:
-            queries = largest_list(tile, self._queries.points, self._queries.row_splits)
-            near = largest_list(tile, self._points, self._row_splits)
+            queries = largest_cloud(tile, self._queries.row_splits)
+            near = largest_cloud(tile, self._row_splits)
             self._sizes[number] = queries, near, self._limit
             return self._new_walk(number, tape, leave_out_from, enough)
         inside, candidates, limit = self._first_lists(tile)
