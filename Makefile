@@ -30,9 +30,11 @@ test-barriers: .venv/test
 test-bounds: .venv/test
 	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=0 $(BIN)/python -m pytest tests/safety/checked_mode.py $(ARGS)
 
+# Without the whole io extra, whose wheels come late to a new Python.
 test-newest:
 	$(NEWEST) -m venv build/newest
-	build/newest/bin/pip install --quiet -e . hypothesis pyarrow pytest pytest-xdist scikit-learn shapely webencodings
+	build/newest/bin/pip install --quiet -e ".[viz]" hypothesis pytest pytest-xdist scikit-learn shapely \
+		python-neo-lzf webencodings
 	build/newest/bin/python -m pytest -n auto tests/ops tests/types -m "not emulated" $(ARGS)
 
 test-arm:
