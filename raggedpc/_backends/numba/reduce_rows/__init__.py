@@ -9,10 +9,14 @@ from raggedpc._backends.chunks import cut_into_chunks
 from raggedpc._backends.numba.reduce_rows.folds import FoldScratch, Ranges, kernel_for
 from raggedpc._backends.numba.runtime.compiling import kernel, readonly
 from raggedpc._backends.numba.runtime.index_slots import IndexSlots, index_at, index_slots
-from raggedpc._backends.numba.runtime.threads import for_row_spans, for_spans
+from raggedpc._backends.numba.runtime.threads import for_row_spans, for_spans, threads_for
 from raggedpc._backends.numba.simd import LANES
 from raggedpc._backends.protocol.reduce_rows import CHUNK, REDUCTIONS, accumulator
 from raggedpc._basics.devices import Array
+
+# A step is one channel's addition, on data that this thread has just had in its cache. So a second
+# thread pays only at this many times the work that usually earns one.
+_SHARING_COST = 16
 
 
 def reduce_rows(
@@ -28,7 +32,11 @@ def reduce_rows(
         if len(skipped):
             long_rows.append(first + skipped)
 
-    for_row_spans(fold, row_splits, (int(row_splits[-1]) + len(out)) * out.shape[1], is_even=True)
+    work = (int(row_splits[-1]) + len(out)) * out.shape[1]
+    if threads_for(work // _SHARING_COST) > 1:
+        for_row_spans(fold, row_splits, work, is_even=True)
+    else:
+        fold(0, len(out))
     if long_rows:
         long = np.concatenate(long_rows)
         totals = _reduce_long(values, indices, starts[long], stops[long], how)
