@@ -26,7 +26,7 @@ from raggedpc._basics.devices import Array
 _INDEX_BITS = 32
 _PREFIX_BITS = 64 - _INDEX_BITS
 _INDEX_MASK = np.uint64(2**_INDEX_BITS - 1)
-# The counters of one digit fill half of a 32 KiB L1 cache.
+# The two sets of counters for one digit fill a 32 KiB L1 cache.
 _MAX_DIGIT_BITS = 12
 # What starts at a position: nothing (0), a group, or a segment that may hold several groups.
 _GROUP, _SEGMENT = 1, 2
