@@ -1,5 +1,7 @@
 """Checks of point coordinates."""
 
+from typing import Any
+
 import numpy as np
 
 from raggedpc._basics.devices import (
@@ -31,9 +33,14 @@ def as_points(
     if points.ndim != 2 or points.shape[1] != 3:
         advice = _shape_advice(points.shape, new_batch)
         raise ValueError(f"{name} must have shape (N, 3), got {points.shape}.{advice}")
-    single = points.dtype.kind == "f" and points.dtype.itemsize <= 4
     with on_device(device_of(points)):
-        return points.astype(np.float32 if single else np.float64, copy=False)
+        return points.astype(real_dtype(points.dtype), copy=False)
+
+
+def real_dtype(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
+    """float32 if all are floats that it holds, and else float64."""
+    is_single = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in dtypes)
+    return np.dtype(np.float32 if is_single else np.float64)
 
 
 def require_points_layout(points: Array, owner: str) -> None:

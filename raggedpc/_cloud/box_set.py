@@ -7,6 +7,7 @@ import numpy as np
 
 from raggedpc._backends.protocol.boxes import CONVENTIONS
 from raggedpc._basics import row_splits as splits
+from raggedpc._basics.coordinates import real_dtype
 from raggedpc._basics.devices import (
     Array,
     ArrayLike,
@@ -78,9 +79,8 @@ class Boxes(awkward_layouts.AwkwardArgument, BoxRows):
         if row_splits is None:
             values, row_splits = as_rows(values, "values", 1, None)
         values = as_box_table(values, "values", None)
-        is_single = values.dtype.kind == "f" and values.dtype.itemsize <= 4
         with on_device(device_of(values)):
-            values = values.astype(np.float32 if is_single else np.float64, copy=False)
+            values = values.astype(real_dtype(values.dtype), copy=False)
         self._ragged = RaggedArray(values, row_splits)
         require_sound_boxes(self._ragged)
         self._attributes = FrozenDict(self._as_attributes(attributes))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from raggedpc._basics.coordinates import real_dtype
 from raggedpc._basics.merged_metadata import ENCODING_KEYS
 from raggedpc._io.scan import Array, Scan, Source, runs, warn
 
@@ -119,7 +120,7 @@ def assemble(
             raise ValueError(f"each column of {name} must hold one number per point")
         dtype = np.result_type(*parts).newbyteorder("=")
         if name == "points":
-            dtype = np.dtype("f4" if dtype.kind == "f" and dtype.itemsize <= 4 else "f8")
+            dtype = real_dtype(dtype)
         if isinstance(entry, int):
             arrays[name] = np.empty(parts[0].shape, dtype)
             copies.append((arrays[name], parts[0]))

@@ -8,7 +8,7 @@ from raggedpc._backends import implementation
 from raggedpc._backends.boxes import frames_of
 from raggedpc._backends.protocol.boxes import Boxes, BoxSearch
 from raggedpc._backends.sound_splits import sound_splits
-from raggedpc._basics.coordinates import require_points_layout
+from raggedpc._basics.coordinates import real_dtype, require_points_layout
 from raggedpc._basics.devices import (
     CPU,
     Array,
@@ -58,8 +58,7 @@ def as_scene(
             f"{len(row_splits) - 1}. Pass Boxes or a RaggedArray, a list of (M, 7) arrays or "
             "(B, M, 7)."
         )
-    single = values.dtype.kind == "f" and values.dtype.itemsize <= 4
-    dtype = points.values.dtype if single or not len(values) else np.dtype(np.float64)
+    dtype = real_dtype(points.values.dtype, values.dtype) if len(values) else points.values.dtype
     require_points_layout(points.values, "the batch")
     point_splits, row_splits = sound_splits(
         Splits(points.row_splits, len(points.values), "the batch"),

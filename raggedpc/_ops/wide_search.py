@@ -8,7 +8,7 @@ import numpy as np
 from raggedpc._backends import implementation
 from raggedpc._backends.protocol.wide_search import FusedWideSearch
 from raggedpc._backends.sound_splits import sound_splits
-from raggedpc._basics.coordinates import require_finite
+from raggedpc._basics.coordinates import real_dtype, require_finite
 from raggedpc._basics.devices import Array, ArrayLike, is_cuda, on_device, require_device
 from raggedpc._basics.memory import cached_runs
 from raggedpc._basics.row_splits import Splits
@@ -177,9 +177,7 @@ def _prepared(
     if queries is not None:
         given["queries"] = _as_rows(queries, "queries")
         _require_alike(*given.values())
-    dtypes = [rows.values.dtype for rows in given.values()]
-    is_single = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in dtypes)
-    real = np.float32 if is_single else np.float64
+    real = real_dtype(*(rows.values.dtype for rows in given.values()))
     sides = [rows.values.astype(real, order="C", copy=False) for rows in given.values()]
     splits = sound_splits(*(Splits(a.row_splits, len(a.values), name) for name, a in given.items()))
 

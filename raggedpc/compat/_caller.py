@@ -9,7 +9,7 @@ import numpy as np
 
 import raggedpc
 from raggedpc import RaggedPointCloud
-from raggedpc._basics.coordinates import as_points, require_finite
+from raggedpc._basics.coordinates import as_points, real_dtype, require_finite
 from raggedpc._basics.devices import (
     CPU,
     Array,
@@ -121,8 +121,7 @@ def as_reals(array: Array, name: str) -> Array:
     """Coordinates of any shape as float32 or float64, never narrowed."""
     if array.dtype.kind not in "iuf" or array.dtype.itemsize > 8:
         raise TypeError(f"{name} must be float32, float64 or integers, got {array.dtype}")
-    is_single = array.dtype.kind == "f" and array.dtype.itemsize <= 4
-    return array.astype(np.float32 if is_single else np.float64, copy=False)
+    return array.astype(real_dtype(array.dtype), copy=False)
 
 
 def group_by_index(indices: Array, size: int) -> tuple[Array, Array]:
